@@ -44,10 +44,11 @@ func newRepo(t *testing.T) box {
 	return box{T: t, Rig: shared}.anotherRepo()
 }
 
-// newBox makes a repository and a sandbox, with flags for "cage create".
+// newBox makes a repository and a sandbox, with flags for "cage create". Unless they
+// say otherwise its network is open, so that a refusal is the rule under test.
 func newBox(t *testing.T, flags ...string) box {
 	t.Helper()
-	return newRepo(t).create(flags...)
+	return newRepo(t).create(append([]string{"--network", "open"}, flags...)...)
 }
 
 func (b box) anotherRepo() box {

@@ -55,8 +55,15 @@ type Record struct {
 	Verdict Verdict `json:"verdict"`
 	// Rule is the stable name of the rule that decided.
 	Rule string `json:"rule"`
-	// Detail adds what the rule alone does not say, such as a fingerprint.
+	// Detail adds what the rule alone does not say. It may quote the agent, so it is shown and never parsed.
 	Detail string `json:"detail,omitempty"`
+	// Host, in canonical form, and Port are where the request was going. They are empty where the host may hold a secret.
+	Host string `json:"host,omitempty"`
+	Port uint16 `json:"port,omitempty"`
+	// Needs is set on a refusal that an allow rule for Host and Port would lift.
+	Needs *Need `json:"needs,omitempty"`
+	// Findings are all that the secret scan found in what was refused or masked.
+	Findings []Finding `json:"findings,omitempty"`
 }
 
 // Parse reads one line. It reports false for a line that is not a record, such

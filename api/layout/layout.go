@@ -54,7 +54,7 @@ const (
 	ReportSocket = SocketDir + "/report.sock"
 	// StateDir outlives the pod. Each sidecar has its own.
 	StateDir = "/var/lib/cage"
-	// ScratchDir is on disk and lasts as long as the pod. Each container has its own.
+	// ScratchDir is on disk, and each container has its own. A sidecar's lasts as long as the pod; the agent's outlives the sandbox.
 	ScratchDir = "/tmp"
 )
 
@@ -91,6 +91,7 @@ const (
 const (
 	WorkVolumeDir     = "/volumes/work"
 	WorkspaceSubPath  = "workspace"
+	TmpSubPath        = "tmp"
 	HomeSubPath       = "home"
 	StateVolumeDir    = "/volumes/state"
 	EgressSubPath     = "egress"
@@ -103,3 +104,6 @@ const (
 	PodIPEnv  = "CAGE_POD_IP"
 	NodeIPEnv = "CAGE_NODE_IP"
 )
+
+// BranchEnv gives the egress the sandbox's branch, for the commands that its refusals suggest.
+const BranchEnv = "CAGE_BRANCH"

@@ -47,8 +47,12 @@ type Dispatcher struct {
 	ForcePush ForcePush `json:"forcePush"`
 	// ProtectedPaths are globs from the repository's root, in which ** spans folders.
 	ProtectedPaths []string `json:"protectedPaths,omitempty"`
+	// UnprotectedPaths are globs of the same kind, for paths that a push can change all the same.
+	UnprotectedPaths []string `json:"unprotectedPaths,omitempty"`
 	// WriteIssues lets the agent open and comment on the repository's issues.
-	WriteIssues bool    `json:"writeIssues,omitempty"`
+	WriteIssues bool `json:"writeIssues,omitempty"`
+	// BotCommands lets the agent set the labels and write the comments that merge and deploy bots obey.
+	BotCommands bool    `json:"botCommands,omitempty"`
 	Secrets     Secrets `json:"secrets,omitzero"`
 	Uplink      Uplink  `json:"uplink,omitzero"`
 }
@@ -85,14 +89,4 @@ func ForgeHosts(r repo.Repo) []string {
 		hosts = append(hosts, r.Hostname())
 	}
 	return hosts
-}
-
-// DefaultProtectedPaths returns the files that run with the repository's
-// secrets, or on the laptop of whoever checks the branch out.
-func DefaultProtectedPaths() []string {
-	return []string{
-		".github/workflows/**", ".github/actions/**",
-		".claude/settings*.json", ".claude/hooks/**", ".mcp.json",
-		".vscode/tasks.json", ".husky/**", ".envrc",
-	}
 }

@@ -20,12 +20,18 @@ const (
 	Allowlist Mode = "Allowlist"
 )
 
+// DefaultReadAllowance is the ReadAllowance of a policy that sets none.
+const DefaultReadAllowance = 64 << 10
+
 // Egress is the egress sidecar's policy.
 type Egress struct {
 	Header
 	Mode  Mode   `json:"mode"`
 	Allow []Rule `json:"allow,omitempty"`
 	Deny  []Rule `json:"deny,omitempty"`
+	// ReadAllowance is how many bytes reads of unlisted hosts may carry out in RestrictWrites mode, over the
+	// life of the workspace. Zero means DefaultReadAllowance.
+	ReadAllowance int64 `json:"readAllowance,omitempty"`
 	// Blocklist holds domains that are refused, with their subdomains, whatever the rules say.
 	Blocklist []string `json:"blocklist,omitempty"`
 	// ForgeHosts are host patterns whose requests go to the dispatcher, on any port.
@@ -54,7 +60,9 @@ type Rule struct {
 	// Private lets the host resolve to a private address.
 	Private bool `json:"private,omitempty"`
 	// RawTCP passes bytes to Ports unscanned.
-	RawTCP    bool      `json:"rawTCP,omitempty"`
+	RawTCP bool `json:"rawTCP,omitempty"`
+	// StartsAt is when a deny rule that is suspended applies again.
+	StartsAt  time.Time `json:"startsAt,omitzero"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 }
 

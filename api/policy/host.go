@@ -77,6 +77,13 @@ func MatchHost(pattern, host string) bool {
 	return pattern == host
 }
 
+// Denies is MatchHost for a denial, which covers a name and all below it, with or without "*." in front.
+// host may be a pattern too.
+func Denies(pattern, host string) bool {
+	name := strings.TrimPrefix(pattern, "*.")
+	return host == name || strings.HasSuffix(host, "."+name)
+}
+
 // MatchAny reports whether one of the patterns covers host.
 func MatchAny(patterns []string, host string) bool {
 	return slices.ContainsFunc(patterns, func(p string) bool { return MatchHost(p, host) })

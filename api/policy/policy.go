@@ -11,7 +11,8 @@ import (
 	"fmt"
 )
 
-// Version is the format of both documents.
+// Version is the format of both documents. An upgrade restarts no pod, and a sidecar refuses a field that it
+// does not know. So a field that is added is left out when empty, and its zero value is the safe default.
 const Version = 1
 
 // Header starts both documents.

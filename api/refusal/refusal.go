@@ -4,6 +4,7 @@ package refusal
 import (
 	"fmt"
 
+	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/plain"
 )
 
@@ -21,6 +22,8 @@ type Error struct {
 	Why string
 	// Hint says what to do instead.
 	Hint string
+	// Findings go into the audit record.
+	Findings []audit.Finding
 }
 
 // Error is the refusal on one line, for places that take only one.

@@ -25,8 +25,16 @@ type Report struct {
 	Egress  Sidecar `json:"egress"`
 	// Dispatcher is nil while the dispatcher does not answer.
 	Dispatcher *Dispatcher `json:"dispatcher,omitempty"`
+	// Allowance is nil unless the mode is RestrictWrites.
+	Allowance *Allowance `json:"allowance,omitempty"`
 	// Facts is nil until cage-agent has sent some.
 	Facts *Facts `json:"facts,omitempty"`
+}
+
+// Allowance counts the bytes that reads of unlisted hosts have carried out, and may.
+type Allowance struct {
+	Spent int64 `json:"spent"`
+	Limit int64 `json:"limit"`
 }
 
 // Sidecar is what both sidecars report.
@@ -87,6 +95,19 @@ type Push struct {
 
 // PullRequest is the sandbox's own pull request.
 type PullRequest struct {
-	Number int    `json:"number"`
-	URL    string `json:"url"`
+	Number int              `json:"number"`
+	URL    string           `json:"url"`
+	State  PullRequestState `json:"state,omitempty"`
 }
+
+// PullRequestState says what has become of a pull request.
+//
+// +kubebuilder:validation:Enum=Open;Merged;Closed
+type PullRequestState string
+
+// The states.
+const (
+	PullRequestOpen   PullRequestState = "Open"
+	PullRequestMerged PullRequestState = "Merged"
+	PullRequestClosed PullRequestState = "Closed"
+)

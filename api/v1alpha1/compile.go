@@ -20,6 +20,9 @@ func (r Rule) Compile() (policy.Rule, error) {
 	for _, method := range r.Methods {
 		compiled.Methods = append(compiled.Methods, strings.ToUpper(method))
 	}
+	if r.StartsAt != nil {
+		compiled.StartsAt = r.StartsAt.UTC()
+	}
 	if r.ExpiresAt != nil {
 		compiled.ExpiresAt = r.ExpiresAt.UTC()
 	}

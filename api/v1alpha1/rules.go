@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // NetworkMode says which hosts need an allow rule.
 //
@@ -24,6 +27,14 @@ type Network struct {
 	// +optional
 	// +kubebuilder:default=Open
 	Mode NetworkMode `json:"mode,omitempty"`
+
+	// ReadAllowance is how much the addresses, headers and git requests of reads of unlisted hosts may
+	// carry out in RestrictWrites mode, over the life of the workspace. Default: 64Ki. Live.
+	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self > 0 : self.matches('^[1-9][0-9]{0,8}([KMG]i|[kMG])?$')",message="write it as a whole number above zero, as in 256Ki or 1Mi"
+	ReadAllowance *resource.Quantity `json:"readAllowance,omitempty"`
 
 	// Allow lists what the agent can reach beyond what the mode grants. Default: none. Live.
 	// +optional
@@ -86,64 +97,18 @@ type Rule struct {
 	// +optional
 	RawTCP bool `json:"rawTCP,omitempty"`
 
+	// StartsAt suspends a deny rule until a time. "cage allow --for" sets it. Default: at once.
+	// +optional
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[1-8][0-9-]{9}T[0-9:]{8}([.][0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$`
+	StartsAt *metav1.Time `json:"startsAt,omitempty"`
+
 	// ExpiresAt ends the rule, and the connections that it allowed, at a time such as
 	// 2030-01-31T12:00:00Z. Default: never.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^[1-8][0-9-]{9}T[0-9:]{8}([.][0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$`
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
-}
-
-// ForcePush says which commits a push may discard.
-//
-// +kubebuilder:validation:Enum=Own;Always;Never
-type ForcePush string
-
-// The force-push settings.
-const (
-	ForcePushOwn    ForcePush = "Own"
-	ForcePushAlways ForcePush = "Always"
-	ForcePushNever  ForcePush = "Never"
-)
-
-// Git says what the agent can fetch and push.
-type Git struct {
-	// Push, when false, makes a read-only sandbox, which changes nothing on the forge. Default: true. Live.
-	// +optional
-	// +kubebuilder:default=true
-	Push *bool `json:"push,omitempty"`
-
-	// ForcePush says which commits a push may discard: Own (those that this sandbox
-	// pushed), Always (any on its branch) or Never. Default: Own. Live.
-	// +optional
-	// +kubebuilder:default=Own
-	ForcePush ForcePush `json:"forcePush,omitempty"`
-
-	// ProtectedPaths are globs, in which ** spans folders, for files that a push cannot
-	// change. A list replaces the default; an empty list protects nothing. Default:
-	// .github/workflows/**, .github/actions/**, .claude/settings*.json, .claude/hooks/**,
-	// .mcp.json, .vscode/tasks.json, .husky/** and .envrc. Live.
-	// +optional
-	// +listType=set
-	// +kubebuilder:validation:MaxItems=256
-	// +kubebuilder:validation:items:MinLength=1
-	// +kubebuilder:validation:items:MaxLength=512
-	ProtectedPaths []string `json:"protectedPaths,omitzero"`
-
-	// ReadRepos are the URLs of other private repositories on the same host that git may
-	// fetch, such as submodules. The sandbox's token must be granted to them too. Default: none. Live.
-	// +optional
-	// +listType=set
-	// +kubebuilder:validation:MaxItems=64
-	// +kubebuilder:validation:items:MaxLength=512
-	ReadRepos []string `json:"readRepos,omitempty"`
-}
-
-// Forge says what the agent can do through the forge's API beyond its own pull request.
-type Forge struct {
-	// WriteIssues lets the agent open and comment on the repository's issues. Default: false. Live.
-	// +optional
-	WriteIssues bool `json:"writeIssues,omitempty"`
 }
 
 // Secrets adjusts the secret scan of requests and pushes.

@@ -148,6 +148,10 @@ type AgentSandboxStatus struct {
 	// +optional
 	Refusals int64 `json:"refusals,omitempty"`
 
+	// ReadAllowance says how much reads of unlisted hosts have carried out, in RestrictWrites mode.
+	// +optional
+	ReadAllowance *Allowance `json:"readAllowance,omitempty"`
+
 	// LastPush is the last push that the forge accepted.
 	// +optional
 	LastPush *Push `json:"lastPush,omitempty"`
@@ -201,6 +205,15 @@ type Floor struct {
 	NoWaivers bool `json:"noWaivers,omitempty"`
 }
 
+// Allowance is a count of bytes, and its limit.
+type Allowance struct {
+	// Spent is how many bytes have left.
+	Spent int64 `json:"spent"`
+
+	// Limit is how many may.
+	Limit int64 `json:"limit"`
+}
+
 // Push is a push that the forge accepted.
 type Push struct {
 	// Commit is the branch's tip after the push.
@@ -215,4 +228,8 @@ type PullRequest struct {
 	Number int64 `json:"number"`
 	// URL is its page.
 	URL string `json:"url"`
+
+	// State is Open, Merged or Closed.
+	// +optional
+	State report.PullRequestState `json:"state,omitempty"`
 }

@@ -71,16 +71,16 @@ func (c *Cluster) Unsaved(ctx context.Context, s Sandbox) (workspace.Work, error
 	return Ask[workspace.Work](ctx, c, s, "work")
 }
 
-// CheckKept returns nil if /workspace and the home folder are on a volume that nothing would delete with the sandbox.
+// CheckKept returns nil if /workspace, the home folder and /tmp are on a volume that nothing would delete with the sandbox.
 func (c *Cluster) CheckKept(ctx context.Context, s Sandbox) error {
 	pod, err := c.Pod(ctx, s)
 	if err != nil {
 		return verify.Unproved("%w", err)
 	}
-	if claimAt(pod, layout.ScratchDir) != "" || len(pod.OwnerReferences) == 0 {
-		return verify.Unproved("what should go with the sandbox, its pod and /tmp, does not seem to")
+	if claimAt(pod, layout.KitDir) != "" || len(pod.OwnerReferences) == 0 {
+		return verify.Unproved("what should go with the sandbox, its pod and %s, does not seem to", layout.KitDir)
 	}
-	for _, dir := range []string{layout.WorkspaceDir, layout.HomeDir} {
+	for _, dir := range []string{layout.WorkspaceDir, layout.HomeDir, layout.ScratchDir} {
 		var claim corev1.PersistentVolumeClaim
 		name := claimAt(pod, dir)
 		if name == "" {

@@ -43,10 +43,10 @@ func (c *Cluster) FollowAudit(ctx context.Context, s Sandbox, past []audit.Recor
 	group, ctx := errgroup.WithContext(ctx)
 	for container, component := range map[string]audit.Component{layout.EgressContainer: audit.Egress, layout.DispatcherContainer: audit.Dispatcher} {
 		// The log overlaps the stored record by up to a second, so no line falls between the two.
-		options, seen := corev1.PodLogOptions{Container: container, Follow: true}, map[audit.Record]bool{}
+		options, seen := corev1.PodLogOptions{Container: container, Follow: true}, map[string]bool{}
 		for _, r := range past {
 			if r.Component == component {
-				options.SinceTime, seen[r] = new(metav1.NewTime(r.Time)), true
+				options.SinceTime, seen[identity(r)] = new(metav1.NewTime(r.Time)), true
 			}
 		}
 		group.Go(func() error {
@@ -56,7 +56,7 @@ func (c *Cluster) FollowAudit(ctx context.Context, s Sandbox, past []audit.Recor
 			}
 			defer log.Close()
 			return eachRecord(log, func(r audit.Record) error {
-				if seen[r] {
+				if seen[identity(r)] {
 					return nil
 				}
 				mu.Lock()
@@ -66,6 +66,10 @@ func (c *Cluster) FollowAudit(ctx context.Context, s Sandbox, past []audit.Recor
 		})
 	}
 	return group.Wait()
+}
+
+func identity(r audit.Record) string {
+	return fmt.Sprint(r.Time.UnixNano(), r.Action, r.Target, r.Rule)
 }
 
 func eachRecord(log io.Reader, visit func(audit.Record) error) error {

@@ -210,7 +210,7 @@ func (e *examination) credentials(ctx context.Context) (string, error) {
 	for _, s := range stored {
 		if s.Fault != nil {
 			return "", hint.With(fmt.Errorf("the Secret %s is not a usable credential: %w", s.Secret, s.Fault),
-				"delete it with: kubectl --kubeconfig %s -n %s delete secret %s", shellQuote(e.h.kubeconfig()), e.c.Namespace, s.Secret)
+				"delete it with: kubectl --kubeconfig %s -n %s delete secret %s", plain.Command(e.h.kubeconfig()), e.c.Namespace, s.Secret)
 		}
 		names = append(names, s.Name)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/cli/internal/imagestore"
@@ -40,7 +41,7 @@ func (d localDriver) destroy(ctx context.Context) error { return d.node.Destroy(
 // spell adds sudo, which would drop the variable that says where the instances are.
 func (d localDriver) spell(words ...string) string {
 	if d.a.Getenv("CAGE_HOME") != "" || d.a.Getenv("XDG_STATE_HOME") != "" {
-		return "sudo CAGE_HOME=" + shellQuote(d.h.store.Home) + " " + d.a.line(words...)
+		return "sudo CAGE_HOME=" + plain.Command(d.h.store.Home) + " " + d.a.line(words...)
 	}
 	return "sudo " + d.a.line(words...)
 }
@@ -66,7 +67,7 @@ func (d localDriver) check(words ...string) error {
 
 // setup spells the command that installs the outside tools.
 func (d localDriver) setup() string {
-	return shellQuote(filepath.Join(d.a.BinDir, "cage-setup")) + " local"
+	return plain.Command(filepath.Join(d.a.BinDir, "cage-setup")) + " local"
 }
 
 func (d localDriver) checks() []check {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/cli/internal/imagestore"
@@ -109,7 +110,7 @@ func (d vmDriver) checks() []check {
 	}
 }
 
-func (d vmDriver) ssh() string { return "ssh -F " + shellQuote(d.machine.SSHConfig()) + " default" }
+func (d vmDriver) ssh() string { return "ssh -F " + plain.Command(d.machine.SSHConfig()) + " default" }
 
 func (d vmDriver) up(ctx context.Context, step func(string)) error {
 	if err := d.checkHost(ctx); err != nil {

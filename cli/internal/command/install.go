@@ -16,6 +16,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/settings"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/images"
@@ -151,7 +152,7 @@ func (a *app) printInstallation(ctx context.Context, f *installFlags, s settings
 func (a *app) installation(ctx context.Context, registry install.Registry, s settings.Settings, namespace string, push bool, step func(string)) ([]*unstructured.Unstructured, error) {
 	set, err := images.Build(ctx, images.Options{BinDir: a.BinDir, ToolDirs: []string{filepath.Join(a.BinDir, "tools")}, Step: step})
 	if err != nil {
-		return nil, hint.With(err, "the images need Linux, the programs that come with cage, and the tools from: %s images", shellQuote(filepath.Join(a.BinDir, "cage-setup")))
+		return nil, hint.With(err, "the images need Linux, the programs that come with cage, and the tools from: %s images", plain.Command(filepath.Join(a.BinDir, "cage-setup")))
 	}
 	refs, err := registry.Refs(set)
 	if err != nil {
@@ -197,7 +198,7 @@ func (a *app) needAdministrator(ctx context.Context, t target, verb string) erro
 	} {
 		may, err := t.May(ctx, authorizationv1.ResourceAttributes{Verb: verb, Group: kind.group, Resource: kind.resource})
 		if err != nil {
-			return hint.With(err, "check it with: kubectl --context %s version", shellQuote(t.record.Context))
+			return hint.With(err, "check it with: kubectl --context %s version", plain.Command(t.record.Context))
 		}
 		if !may {
 			return hint.With(fmt.Errorf("this takes the cluster's administrator, and you may not %s %s", verb, kind.resource),

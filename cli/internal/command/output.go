@@ -4,15 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/cli/internal/instance"
 )
-
-var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
 
 // say prints a line for the person. Data goes to Out, the rest to Err.
 func (a *app) say(format string, args ...any) {
@@ -28,18 +25,7 @@ func (a *app) line(words ...string) string {
 	if a.namespace != "" {
 		parts = append(parts, "-n", a.namespace)
 	}
-	parts = append(parts, words...)
-	for i, part := range parts {
-		parts[i] = shellQuote(part)
-	}
-	return strings.Join(parts, " ")
-}
-
-func shellQuote(word string) string {
-	if shellSafe.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return plain.Command(append(parts, words...)...)
 }
 
 func printTable(out io.Writer, rows [][]string) error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/cli/internal/checkout"
 	"cage.dev/cage/cli/internal/cluster"
@@ -70,10 +71,7 @@ func (a *app) configureSSH(install bool) error {
 	if a.namespace != "" {
 		words = append(words, "-n", a.namespace)
 	}
-	for i, word := range words {
-		words[i] = shellQuote(word)
-	}
-	block, err := sshconfig.Block(strings.Join(words, " ")+" ssh-proxy --", key)
+	block, err := sshconfig.Block(plain.Command(words...)+" ssh-proxy --", key)
 	if err != nil {
 		return err
 	}

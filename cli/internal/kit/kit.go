@@ -29,6 +29,7 @@ func MakeFolders() error {
 	}{
 		{layout.WorkVolumeDir, layout.WorkspaceSubPath, layout.AgentUID},
 		{layout.WorkVolumeDir, layout.HomeSubPath, layout.AgentUID},
+		{layout.WorkVolumeDir, layout.TmpSubPath, layout.AgentUID},
 		{layout.StateVolumeDir, layout.EgressSubPath, layout.EgressUID},
 		{layout.StateVolumeDir, layout.DispatcherSubPath, layout.DispatcherUID},
 	} {

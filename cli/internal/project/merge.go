@@ -9,8 +9,8 @@ import (
 	"cage.dev/cage/cli/internal/spec"
 )
 
-// Merge lays each layer over those before it. Rules, variables, services and
-// packages add up, and one of the same name is replaced whole, as is any other list.
+// Merge lays each layer over those before it. Rules, variables, services, protected
+// paths and packages add up, and one of the same name is replaced whole, as is any other list.
 func Merge(layers ...*Layer) (*Layer, error) {
 	s, err := builtInSchema()
 	if err != nil {
@@ -47,7 +47,7 @@ func overlay(below, above *node, s schema, path string) *node {
 		}
 	case path == "network.deny" || path == "secrets.patterns":
 		merged.items = keepAll(below.list(), above.items)
-	case len(s.XListMapKeys) > 0 || path == "packages":
+	case len(s.XListMapKeys) > 0 || path == "packages" || path == "git.protectedPaths":
 		replaced := func(item *node) bool { return above.child(item.identity()) != nil }
 		merged.items = append(slices.DeleteFunc(slices.Clone(below.list()), replaced), above.items...)
 	}

@@ -149,7 +149,7 @@ func TestAFaultNamesItsLineAndTheNearestSpelling(t *testing.T) {
 		"network:\n  mode: alowlist":                   `:2: network.mode: "alowlist" is not one of Open, RestrictWrites, Allowlist: did you mean "Allowlist"?`,
 		"pod: {resources: {limits: {memory: 4096}}}":   `:1: pod.resources.limits.memory: "4096" is not a size of 64Mi or more, such as 512Mi or 4Gi`,
 		"packages: [jq]\nagent: {image: mine}":         `:1: packages go into the default image`,
-		"git: {protectedPaths: ['a/[']}":               `:1: git.protectedPaths[]: "a/[" can never match`,
+		"git: {protectedPaths: ['a/[']}":               `:1: git.protectedPaths[]: "a/[": it can never match`,
 		"secrets: {patterns: [{name: a, regex: '('}]}": `:1: secrets.patterns[].regex: it is not RE2`,
 
 		allow("*.example.com"):                             `:3: a value that starts with * needs quotes: write "*.example.com"`,

@@ -4,14 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"github.com/bmatcuk/doublestar/v4"
-
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/v1alpha1"
@@ -137,13 +135,13 @@ func respell(text, path string) (string, error) {
 		return readMethod(text)
 	case "rule.pathPrefix":
 		return readPathPrefix(text)
-	case "rule.expiresAt":
+	case "rule.startsAt", "rule.expiresAt":
 		if _, err := time.Parse(time.RFC3339, text); err != nil {
 			return "", fmt.Errorf("%s is not a time such as 2030-01-31T12:00:00Z", quote(text))
 		}
-	case "git.protectedPaths[]":
-		if !doublestar.ValidatePattern(text) || slices.Contains(strings.Split(text, "/"), "..") {
-			return "", fmt.Errorf("%s can never match a path in a repository", quote(text))
+	case "git.protectedPaths[]", "git.unprotectedPaths[]":
+		if err := policy.CheckPathPattern(text); err != nil {
+			return "", fmt.Errorf("%s: %w", quote(text), err)
 		}
 	case "git.readRepos[]":
 		r, err := repo.Parse(text)

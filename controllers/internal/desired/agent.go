@@ -26,7 +26,7 @@ func (s Sandbox) agent() corev1.Container {
 		VolumeMounts: append([]corev1.VolumeMount{
 			{Name: workVolume, MountPath: layout.WorkspaceDir, SubPath: layout.WorkspaceSubPath},
 			{Name: workVolume, MountPath: layout.HomeDir, SubPath: layout.HomeSubPath},
-			{Name: agentTmpVolume, MountPath: layout.ScratchDir},
+			{Name: workVolume, MountPath: layout.ScratchDir, SubPath: layout.TmpSubPath},
 			{Name: sessionVolume, MountPath: layout.SessionDir, ReadOnly: true},
 		}, kitMounts()...),
 		// A clone takes as long as it takes; cage-agent exits by itself when one cannot succeed.

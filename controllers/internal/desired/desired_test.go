@@ -156,7 +156,7 @@ func TestRulesAreCompiledAndAFaultyGrantIsLeftOut(t *testing.T) {
 	if diff := cmp.Diff([]policy.Rule{{Name: "docs", Host: "*.example.com", Methods: []string{"GET"}}}, p.Egress.Allow); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff([]string{"Makefile", "ci/**"}, p.Dispatcher.ProtectedPaths); diff != "" {
+	if diff := cmp.Diff(append(policy.ProtectedGlobs(policy.DefaultProtectedPaths()...), "Makefile", "ci/**"), p.Dispatcher.ProtectedPaths); diff != "" {
 		t.Error(diff)
 	}
 	if p.Fault == nil || !strings.Contains(p.Fault.Error(), "forge") || !p.Dispatcher.Push {

@@ -31,7 +31,6 @@ const (
 	socketsVolume          = "sockets"
 	egressPolicyVolume     = "egress-policy"
 	dispatcherPolicyVolume = "dispatcher-policy"
-	agentTmpVolume         = "agent-tmp"
 	egressTmpVolume        = "egress-tmp"
 	dispatcherTmpVolume    = "dispatcher-tmp"
 )
@@ -133,7 +132,7 @@ func (s Sandbox) volumes() []corev1.Volume {
 			LocalObjectReference: corev1.LocalObjectReference{Name: s.sessionName()}, DefaultMode: readable,
 		}}},
 	}
-	for _, name := range []string{kitVolume, socketsVolume, agentTmpVolume, egressTmpVolume, dispatcherTmpVolume} {
+	for _, name := range []string{kitVolume, socketsVolume, egressTmpVolume, dispatcherTmpVolume} {
 		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	}
 	return volumes

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"cage.dev/cage/api/credential"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
@@ -40,7 +38,7 @@ func (s Sandbox) Policies(stored Stored) Policies {
 	p := s.compile(stored)
 	closeIfOversized(&p)
 	s.holdToFloor(&p)
-	p.Session.Rules = append(inWords(p), s.servicesInWords()...)
+	p.Session.Rules = append(s.inWords(p), s.servicesInWords()...)
 	return p
 }
 
@@ -58,12 +56,15 @@ func (s Sandbox) compile(stored Stored) Policies {
 			Header: header, Repo: s.Repo, Branch: string(spec.Branch), Base: string(spec.Base),
 			Token: token.Value, Username: token.Username,
 			Push: spec.Git.Push != nil && *spec.Git.Push, ForcePush: policy.ForcePush(spec.Git.ForcePush),
-			WriteIssues: spec.Forge.WriteIssues, Uplink: s.Settings.Uplink,
+			WriteIssues: spec.Forge.WriteIssues, BotCommands: spec.Forge.BotCommands, Uplink: s.Settings.Uplink,
 		},
 		Session: session.Session{
 			Version: session.Version, Repo: s.Repo, Branch: string(spec.Branch), Base: string(spec.Base),
 			CACert: stored.Identity.CA.Cert,
 		},
+	}
+	if allowance := spec.Network.ReadAllowance; allowance != nil {
+		p.Egress.ReadAllowance = allowance.Value()
 	}
 	if faults := s.restrict(&p, stored.Waivers); len(faults) > 0 {
 		p.Egress.Mode, p.Dispatcher.Push, p.Dispatcher.WriteIssues = policy.Allowlist, false, false
@@ -99,26 +100,7 @@ func (s Sandbox) restrict(p *Policies, repoWaivers []string) (faults []error) {
 	}
 	p.Egress.Secrets, p.Dispatcher.Secrets = secrets, secrets
 
-	globs := spec.Git.ProtectedPaths
-	if globs == nil {
-		globs = policy.DefaultProtectedPaths()
-	}
-	for _, glob := range globs {
-		if !doublestar.ValidatePattern(glob) {
-			faults = append(faults, fmt.Errorf("git.protectedPaths: %q is not a valid glob", glob))
-			continue
-		}
-		p.Dispatcher.ProtectedPaths = append(p.Dispatcher.ProtectedPaths, fromRoot(glob))
-	}
-	return faults
-}
-
-// fromRoot reads "/a", "./a" and "a/" as people mean them; as they stand, they would match no path.
-func fromRoot(glob string) string {
-	if strings.HasSuffix(glob, "/") {
-		glob += "**"
-	}
-	return strings.TrimLeft(strings.TrimPrefix(glob, "./"), "/")
+	return append(faults, s.protect(&p.Dispatcher)...)
 }
 
 // grantAgent tells cage-agent how to run the agent, and allows the hosts that it needs.

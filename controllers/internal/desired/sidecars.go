@@ -32,6 +32,7 @@ func (s Sandbox) fence() corev1.Container {
 func (s Sandbox) egress() corev1.Container {
 	c := s.sidecar(layout.EgressContainer, layout.EgressUID, egressPolicyVolume, egressTmpVolume, layout.EgressSubPath)
 	c.Resources = sidecarResources("2", "256Mi")
+	c.Env = append(c.Env, variables(literal(string(s.Object.Spec.Branch)), layout.BranchEnv)...)
 	c.Ports = []corev1.ContainerPort{{Name: "status", ContainerPort: layout.StatusPort}}
 	return c
 }

@@ -14,7 +14,7 @@ import (
 const maxListed = 40
 
 // inWords says what the compiled policies let the agent do, for the agent and for people.
-func inWords(p Policies) []string {
+func (s Sandbox) inWords(p Policies) []string {
 	var words []string
 	say := func(when bool, format string, args ...any) {
 		if when {
@@ -29,7 +29,10 @@ func inWords(p Policies) []string {
 	say(d.Push && d.ForcePush == policy.ForceOwn, "A force push can discard only commits that this sandbox pushed.")
 	say(d.Push && d.ForcePush == policy.ForceNever, "It cannot force-push.")
 	say(d.Push && d.ForcePush == policy.ForceAlways, "A force push can discard any commit of that branch.")
-	say(d.Push && len(d.ProtectedPaths) > 0, "A push cannot change %s.", list(d.ProtectedPaths, func(glob string) string { return glob }))
+	git, asIs := s.Object.Spec.Git, func(text string) string { return text }
+	say(d.Push, "A push cannot change the settings of CI (such as .github/workflows), merge bots, agents, editors or git hooks, or .cage.yaml.")
+	say(d.Push && len(git.ProtectedPaths) > 0, "Nor can it change %s.", list(git.ProtectedPaths, asIs))
+	say(d.Push && len(d.UnprotectedPaths) > 0, "It can change %s all the same.", list(git.UnprotectedPaths, asIs))
 	say(len(d.ReadRepos) > 0, "It can also fetch %s.", list(d.ReadRepos, repo.Repo.String))
 	say(d.Push && d.Repo.OnGitHub(), "It can open and discuss its own pull request.")
 	say(d.Push && d.WriteIssues && d.Repo.OnGitHub(), "It can open and comment on the repository's issues.")

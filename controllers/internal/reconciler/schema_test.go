@@ -25,11 +25,10 @@ type spec = v1alpha1.AgentSandboxSpec
 func TestSchemaDefaults(t *testing.T) {
 	f := newFixture(t)
 	sb := f.object("a")
-	sb.Spec.Git.ProtectedPaths = []string{} // Stays apart from "not set".
 	f.must(admin.Create(t.Context(), sb, client.DryRunAll))
 	want := spec{
 		Repo: sb.Spec.Repo, Branch: "fix", Agent: v1alpha1.Agent{Name: "claude"}, Network: v1alpha1.Network{Mode: "Open"},
-		Git:       v1alpha1.Git{Push: new(true), ForcePush: "Own", ProtectedPaths: []string{}},
+		Git:       v1alpha1.Git{Push: new(true), ForcePush: "Own"},
 		Workspace: v1alpha1.Workspace{Size: new(resource.MustParse("20Gi"))},
 	}
 	if diff := cmp.Diff(want, sb.Spec); diff != "" {

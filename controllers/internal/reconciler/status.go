@@ -97,11 +97,12 @@ func (o observation) writeTo(sb *v1alpha1.AgentSandbox) {
 	}
 	dispatcher := o.report.Dispatcher
 	status.Refusals = o.report.Egress.Refusals + dispatcher.Refusals
+	status.ReadAllowance = (*v1alpha1.Allowance)(o.report.Allowance)
 	if push := dispatcher.LastPush; push != nil {
 		status.LastPush = &v1alpha1.Push{Commit: push.Commit, Time: metav1.NewTime(push.Time).Rfc3339Copy()}
 	}
 	if pr := dispatcher.PullRequest; pr != nil {
-		status.PullRequest = &v1alpha1.PullRequest{Number: int64(pr.Number), URL: plain.Clip(pr.URL, maxMessage)}
+		status.PullRequest = &v1alpha1.PullRequest{Number: int64(pr.Number), URL: plain.Clip(pr.URL, maxMessage), State: pr.State}
 	}
 }
 

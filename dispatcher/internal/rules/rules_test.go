@@ -86,7 +86,7 @@ func FuzzDecideRoute(f *testing.F) {
 }
 
 func TestProtectedCovers(t *testing.T) {
-	protected, err := rules.NewProtected(append(policy.DefaultProtectedPaths(), "/Deploy/", "**/hooks/*.sh", "{ci/jobs,tools}/*.yml", "caf\u00e9.sh"))
+	protected, err := rules.NewProtected(append(policy.ProtectedGlobs(policy.DefaultProtectedPaths()...), "/Deploy/", "**/hooks/*.sh", "{ci/jobs,tools}/*.yml", "caf\u00e9.sh"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -61,7 +61,7 @@ func prepare(t testing.TB, spec forge.NewRepo) *sandbox {
 	s.policy = policy.Dispatcher{
 		Header: policy.Header{Version: policy.Version, Sandbox: "test"},
 		Repo:   must(repo.Parse("https://" + address)), Branch: branch, Token: token,
-		Push: true, ForcePush: policy.ForceOwn, ProtectedPaths: policy.DefaultProtectedPaths(),
+		Push: true, ForcePush: policy.ForceOwn, ProtectedPaths: policy.ProtectedGlobs(policy.DefaultProtectedPaths()...),
 		Uplink: policy.Uplink{ExtraCAs: world.caPEM, Proxy: tunnel(t, s.serveUpstream)},
 	}
 	s.config = server.Config{StateDir: t.TempDir(), Limits: push.DefaultLimits(), Audit: s, Gate: realGate(t)}
