@@ -288,6 +288,11 @@ spec:
                 description: Forge says what the agent can do through the forge's
                   API beyond its own pull request.
                 properties:
+                  botCommands:
+                    description: |-
+                      BotCommands lets the agent set the labels and write the comments that merge and deploy
+                      bots obey, such as "automerge" and "/merge". Default: false. Live.
+                    type: boolean
                   writeIssues:
                     description: 'WriteIssues lets the agent open and comment on the
                       repository''s issues. Default: false. Live.'
@@ -309,14 +314,18 @@ spec:
                     type: string
                   protectedPaths:
                     description: |-
-                      ProtectedPaths are globs, in which ** spans folders, for files that a push cannot
-                      change. A list replaces the default; an empty list protects nothing. Default:
-                      .github/workflows/**, .github/actions/**, .claude/settings*.json, .claude/hooks/**,
-                      .mcp.json, .vscode/tasks.json, .husky/** and .envrc. Live.
+                      ProtectedPaths are patterns, as in .gitignore but without "!", for files that a push cannot
+                      change. They add to the defaults: the files of CI systems, merge bots, agents, editors and git
+                      hooks, and .cage.yaml. Default: none. Live.
                     items:
                       maxLength: 512
                       minLength: 1
                       type: string
+                      x-kubernetes-validations:
+                      - message: 'a pattern takes no leading ! or #, and no [:class:];
+                          list what a push may change in unprotectedPaths'
+                        rule: '!self.startsWith(''!'') && !self.startsWith(''#'')
+                          && !self.contains(''[:'')'
                     maxItems: 256
                     type: array
                     x-kubernetes-list-type: set
@@ -333,6 +342,17 @@ spec:
                       maxLength: 512
                       type: string
                     maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: set
+                  unprotectedPaths:
+                    description: |-
+                      UnprotectedPaths are patterns of the same kind, for files that a push can change although a
+                      default or ProtectedPaths covers them. Default: none. Live.
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 256
                     type: array
                     x-kubernetes-list-type: set
                 type: object
@@ -402,6 +422,12 @@ spec:
                           description: 'RawTCP passes any protocol to the rule''s
                             ports, unscanned. It cannot name a forge. Default: false.'
                           type: boolean
+                        startsAt:
+                          description: 'StartsAt suspends a deny rule until a time.
+                            "cage allow --for" sets it. Default: at once.'
+                          format: date-time
+                          pattern: ^[1-8][0-9-]{9}T[0-9:]{8}([.][0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                          type: string
                       required:
                       - host
                       - name
@@ -478,6 +504,12 @@ spec:
                           description: 'RawTCP passes any protocol to the rule''s
                             ports, unscanned. It cannot name a forge. Default: false.'
                           type: boolean
+                        startsAt:
+                          description: 'StartsAt suspends a deny rule until a time.
+                            "cage allow --for" sets it. Default: at once.'
+                          format: date-time
+                          pattern: ^[1-8][0-9-]{9}T[0-9:]{8}([.][0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                          type: string
                       required:
                       - host
                       - name
@@ -508,6 +540,20 @@ spec:
                     - RestrictWrites
                     - Allowlist
                     type: string
+                  readAllowance:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      ReadAllowance is how much the addresses, headers and git requests of reads of unlisted hosts may
+                      carry out in RestrictWrites mode, over the life of the workspace. Default: 64Ki. Live.
+                    maxLength: 32
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write it as a whole number above zero, as in 256Ki
+                        or 1Mi
+                      rule: 'type(self) == int ? self > 0 : self.matches(''^[1-9][0-9]{0,8}([KMG]i|[kMG])?$'')'
                 type: object
               pod:
                 description: Pod sizes and places the pod. Applied at the next restart.
@@ -1098,12 +1144,35 @@ spec:
                     description: Number is its number in the repository.
                     format: int64
                     type: integer
+                  state:
+                    description: State is Open, Merged or Closed.
+                    enum:
+                    - Open
+                    - Merged
+                    - Closed
+                    type: string
                   url:
                     description: URL is its page.
                     type: string
                 required:
                 - number
                 - url
+                type: object
+              readAllowance:
+                description: ReadAllowance says how much reads of unlisted hosts have
+                  carried out, in RestrictWrites mode.
+                properties:
+                  limit:
+                    description: Limit is how many may.
+                    format: int64
+                    type: integer
+                  spent:
+                    description: Spent is how many bytes have left.
+                    format: int64
+                    type: integer
+                required:
+                - limit
+                - spent
                 type: object
               refusals:
                 description: Refusals counts what the sidecars have refused, as far

@@ -97,10 +97,10 @@ func TestProtectedCovers(t *testing.T) {
 		{true, true, []string{
 			".github/workflows/ci.yml", ".github/workflows/a/b\n.yml", ".github/workflows", ".claude/settings.json", ".envrc", ".envrc/x",
 			".GITHUB/Workflows/ci.yml", ".hu\u017fky/pre-commit", ".env\u200crc", "cafe\u0301.sh", `.vscode\tasks.json`, ".envrc. ", ".mcp.json::$DATA",
-			"deploy/prod/app.yml", "a/b/hooks/run.sh", "ci/jobs/test.yml",
+			".Claude", "src/.envrc", ".github/CODEOWNERS", "deploy/prod/app.yml", "a/b/hooks/run.sh", "ci/jobs/test.yml",
 		}},
-		{false, true, []string{".github", ".Claude", ".vscode", "a/hooks", "ci", "ci/jobs", "tools"}},
-		{false, false, []string{"README.md", "src", "src/.envrc", ".github/CODEOWNERS", ".github/workflows-old/ci.yml", ".envrc.example", "deployment"}},
+		{false, true, []string{".github", ".vscode", "a/hooks", "ci", "ci/jobs", "tools"}},
+		{false, false, []string{"README.md", "src", ".github/workflows-old/ci.yml", ".envrc.example", "deployment"}},
 	} {
 		for _, path := range tt.paths {
 			if asFile, asLink := protected.Covers(path, false), protected.Covers(path, true); asFile != tt.asFile || asLink != tt.asLink {
