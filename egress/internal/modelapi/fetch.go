@@ -3,7 +3,7 @@
 package modelapi
 
 import (
-	"encoding/json"
+	"bufio"
 	"errors"
 	"io"
 	"slices"
@@ -26,93 +26,100 @@ type Feature string
 
 // The features.
 const (
-	None      Feature = ""
-	FetchURL  Feature = "fetch a URL"
-	CallMCP   Feature = "call an MCP server"
-	BrowseWeb Feature = "browse the live web"
+	None        Feature = ""
+	FetchURL    Feature = "fetch a URL"
+	CallMCP     Feature = "call an MCP server"
+	BrowseWeb   Feature = "browse the live web"
+	UnknownTool Feature = "run a kind of tool that cage does not know"
 )
 
 // ProviderFetch returns the first such feature in a JSON body. It reads tokens,
 // so a repeated key hides nothing, and it looks at any depth, so a batch does not either.
 func ProviderFetch(provider policy.Provider, body io.Reader) (Feature, error) {
-	w := &walker{provider: provider, tokens: json.NewDecoder(body)}
-	w.tokens.UseNumber()
-	_, err := w.value("", "", 0)
+	w := &walker{provider: provider, tokens: tokens{r: bufio.NewReaderSize(body, 16<<10)}}
+	first, err := w.next()
+	if err == nil {
+		_, err = w.value(first, place{})
+	}
 	if w.found != None {
 		return w.found, nil
 	}
-	if _, end := w.tokens.Token(); err != nil || !errors.Is(end, io.EOF) {
+	if _, end := w.next(); err != nil || !errors.Is(end, io.EOF) {
 		return None, ErrNotJSON // The parser's error may quote a secret.
 	}
 	return None, nil
 }
 
 type walker struct {
+	tokens
 	provider policy.Provider
-	tokens   *json.Decoder
 	found    Feature
 }
 
-// value reads the value of key, in an object that is itself the value of parent,
-// and returns its first token. An array's elements count as values of the array's key.
-func (w *walker) value(parent, key string, depth int) (json.Token, error) {
-	if depth > maxDepth {
-		return nil, ErrNotJSON
-	}
-	if w.isData(parent, key) {
-		return nil, w.tokens.Decode(&skipped{})
-	}
-	token, err := w.tokens.Token()
-	if err != nil {
-		return nil, err
-	}
-	switch token {
-	case json.Delim('['):
-		for err == nil && w.tokens.More() {
-			_, err = w.value(parent, key, depth+1)
-		}
-	case json.Delim('{'):
-		w.note(objectFeature(key))
-		err = w.members(key, depth)
-	default:
-		if text, ok := token.(string); ok {
-			w.note(textFeature(parent, key, text))
-		}
-		return token, nil
-	}
-	if err == nil {
-		_, err = w.tokens.Token()
-	}
-	return token, err
+// place is where a value stands: under key, in an object that is itself the value of
+// parent. An array's elements count as values of the array's key.
+type place struct {
+	parent, key string
+	depth       int
+	// data says that the provider does not act on what is here.
+	data bool
 }
 
-func (w *walker) members(parent string, depth int) error {
+// value reads the value that starts with first, and returns its text if it is a string or a literal.
+func (w *walker) value(first byte, at place) (string, error) {
+	if at.depth++; at.depth > maxDepth {
+		return "", ErrNotJSON
+	}
+	at.data = at.data || w.isData(at.parent, at.key)
+	switch first {
+	case '[':
+		return "", w.each(']', func(first byte) error { _, err := w.value(first, at); return err })
+	case '{':
+		return "", w.members(at)
+	case '"':
+		text, err := w.str()
+		if err == nil && !at.data {
+			w.note(w.textFeature(at, text))
+		}
+		return text, err
+	default:
+		return w.literal(first)
+	}
+}
+
+func (w *walker) members(at place) error {
+	isTool := !at.data && definesTool(w.provider, at.key)
+	if !at.data {
+		w.note(objectFeature(at.key))
+	}
 	var searches, cached, live bool
-	for w.tokens.More() {
-		name, err := w.tokens.Token()
+	err := w.each('}', func(first byte) error {
+		spelled, first, err := w.name(first)
 		if err != nil {
 			return err
 		}
-		spelled, _ := name.(string)
 		key := fold(spelled)
-		token, err := w.value(parent, key, depth+1)
-		if err != nil {
-			return err
-		}
-		text, _ := token.(string)
-		searches = searches || key == "type" && strings.HasPrefix(text, "web_search")
-		if key == "externalwebaccess" {
-			off := token == false && spelled == "external_web_access"
+		text, err := w.value(first, place{parent: at.key, key: key, depth: at.depth, data: at.data})
+		isLiteral := func(word string) bool { return first != '"' && text == word }
+		switch {
+		case err != nil || !isTool:
+		case w.provider == policy.Gemini && !isLiteral("null"):
+			w.note(toolFeature(w.provider, key))
+		case key == "type" && first != '"' && !isLiteral("null"):
+			w.note(UnknownTool)
+		case key == "type":
+			searches = searches || strings.HasPrefix(text, "web_search")
+		case key == "externalwebaccess":
+			off := isLiteral("false") && spelled == "external_web_access"
 			cached, live = cached || off, live || !off
 		}
-		// The preview of this tool ignores the switch.
-		live = live || key == "type" && strings.HasPrefix(text, "web_search_preview")
-	}
+		return err
+	})
 	// OpenAI's search opens pages, unless it is held to its cache. The others' only search.
-	if w.provider == policy.OpenAI && parent == "tools" && searches && (live || !cached) {
+	if err == nil && w.provider == policy.OpenAI && searches && (live || !cached) {
 		w.note(BrowseWeb)
 	}
-	return nil
+	return err
 }
 
 func (w *walker) note(f Feature) {
@@ -125,9 +132,9 @@ func (w *walker) note(f Feature) {
 func (w *walker) isData(parent, key string) bool {
 	switch w.provider {
 	case policy.Anthropic:
-		return parent == "content" && key == "input" || parent == "tools" && (key == "inputschema" || key == "inputexamples") || key == "schema"
+		return parent == "content" && key == "input" || definesTool(w.provider, parent) && (key == "inputschema" || key == "inputexamples") || key == "schema"
 	case policy.OpenAI:
-		return key == "parameters" || key == "schema"
+		return key == "parameters" || key == "schema" || parent == "tools" && key == "outputschema"
 	default:
 		return parent == "functioncall" && key == "args" || parent == "functionresponse" && key == "response" ||
 			slices.Contains([]string{"parameters", "parametersjsonschema", "responseschema", "responsejsonschema"}, key)
@@ -147,13 +154,17 @@ func objectFeature(key string) Feature {
 	}
 }
 
-func textFeature(parent, key, text string) Feature {
-	isTool := parent == "tools" && key == "type"
+func (w *walker) textFeature(at place, text string) Feature {
+	parent, key := at.parent, at.key
 	isLink := key == "imageurl" || key == "fileurl" || key == "fileuri" || key == "url" && (parent == "source" || parent == "imageurl")
 	switch {
-	case isTool && strings.HasPrefix(text, "mcp"), key == "serverurl":
+	case key == "type" && definesTool(w.provider, parent):
+		return toolFeature(w.provider, text)
+	case key == "type" && (text == "mcp_toolset" || release.MatchString(text)):
+		return reachOf(text) // A tool, in a place that the API has gained since.
+	case key == "serverurl":
 		return CallMCP
-	case isTool && (strings.HasPrefix(text, "web_fetch") || text == "url_context"), key == "alloweddomains" && parent == "networkpolicy":
+	case key == "alloweddomains" && parent == "networkpolicy":
 		return FetchURL
 	case isLink && !strings.HasPrefix(text, "data:") && (key != "fileuri" || !strings.HasPrefix(text, geminiFiles)):
 		return FetchURL
@@ -166,7 +177,3 @@ func textFeature(parent, key, text string) Feature {
 func fold(key string) string {
 	return strings.ToLower(strings.ReplaceAll(key, "_", ""))
 }
-
-type skipped struct{}
-
-func (*skipped) UnmarshalJSON([]byte) error { return nil }
