@@ -6,7 +6,8 @@ continue: [codex, exec, resume, --last, "-"]
 model: openai
 files:
   # A provider of its own takes the key from the environment, and makes no WebSocket
-  # or login call. Live web search would be refused outside Open mode.
+  # or login call. With full access Codex makes its web search live, which is
+  # refused outside Open mode, unless the provider says that it has no live web.
   - path: .codex/config.toml
     content: |
       model_provider = "cage"
@@ -22,6 +23,7 @@ files:
       name = "cage"
       base_url = "https://api.openai.com/v1"
       env_key = "OPENAI_API_KEY"
+      capabilities.external_web_access = false
 
       [projects."/workspace"]
       trust_level = "trusted"

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// The addresses come from 198.18.0.0/15, which is reserved for benchmarks and never routed.
-	firstAddress = 198<<24 | 18<<16
+	// The addresses come from 28.18.0.0/15, and the fence keeps them in the pod. They must look public, since
+	// Gemini CLI reads no page whose host has a reserved one. That block is a closed network's, with no site to hide.
+	firstAddress = 28<<24 | 18<<16
 	addresses    = 1 << 17
 	// capacity is how many names are remembered; the least recently used goes first.
 	capacity = 8192
