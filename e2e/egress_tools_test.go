@@ -76,14 +76,18 @@ func TestEgressCarriesOrdinaryTraffic(t *testing.T) {
 	b.run("a large upload", largeUploads)
 }
 
-func toolsNeedNoSetUp(b box) {
+// copyGo puts the go command at /tmp/go/bin/go.
+func (b box) copyGo() {
 	path, err := exec.LookPath("go")
 	b.must(err)
 	program, err := os.ReadFile(path)
 	b.must(err)
 	// The image has no go. To download a module, the program needs only a GOROOT that exists.
 	b.ok(rig.Run(b.command("exec", "--", "sh", "-ec", "mkdir -p /tmp/go/bin; cat >/tmp/go/bin/go; chmod +x /tmp/go/bin/go"), string(program)))
+}
 
+func toolsNeedNoSetUp(b box) {
+	b.copyGo()
 	const page = echoURL + "/anything/fetched"
 	for _, tool := range []struct{ name, script, want string }{
 		{"curl", curl + " " + page, page},

@@ -44,3 +44,9 @@ func Blocklisted(domains []string, host string) string {
 	}
 	return ""
 }
+
+// CopilotHost reports whether a canonical host or pattern is one of GitHub's Copilot hosts. Their MCP
+// server and their agents can merge and push, so no rule opens those paths, or raw TCP to the host.
+func CopilotHost(host string) bool {
+	return Denies("githubcopilot.com", host) || strings.HasPrefix(host, "copilot-api.") && strings.HasSuffix(host, ".ghe.com")
+}

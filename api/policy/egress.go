@@ -23,6 +23,9 @@ const (
 // DefaultReadAllowance is the ReadAllowance of a policy that sets none.
 const DefaultReadAllowance = 64 << 10
 
+// GKEServices is GKE's default range for Services. It looks public, and is not routed on the internet.
+const GKEServices = "34.118.224.0/20"
+
 // Egress is the egress sidecar's policy.
 type Egress struct {
 	Header
@@ -49,7 +52,8 @@ type Egress struct {
 // Rule matches requests. Its host and path prefix are in canonical form.
 type Rule struct {
 	Name string `json:"name"`
-	// Host is a name, an IP address, or "*.suffix", which does not match the bare suffix.
+	// Host is a name, an IP address, or "*.suffix", which in an allow rule does not match the bare suffix.
+	// A deny rule covers the name and all below it.
 	Host string `json:"host"`
 	// Ports, when empty, means 80 and 443 in an allow rule and every port in a deny rule.
 	Ports []int32 `json:"ports,omitempty"`
@@ -75,6 +79,9 @@ const (
 	OpenAI    Provider = "openai"
 	Gemini    Provider = "gemini"
 )
+
+// Known reports whether p is one of the providers.
+func (p Provider) Known() bool { return p == Anthropic || p == OpenAI || p == Gemini }
 
 // ModelAPI is the model API of the sandbox's agent. It counts as allowed in every mode.
 type ModelAPI struct {
@@ -129,6 +136,8 @@ func (p Egress) check() error {
 		return errors.New("it names no forge host")
 	case p.CA.Cert == "" || p.CA.Key == "":
 		return errors.New("it has no CA")
+	case p.ReadAllowance < 0:
+		return errors.New("its read allowance is below zero")
 	case p.StatusToken == "":
 		return errors.New("it has no status token")
 	}
@@ -138,7 +147,7 @@ func (p Egress) check() error {
 		}
 	}
 	for _, api := range p.ModelAPIs {
-		if !slices.Contains([]Provider{Anthropic, OpenAI, Gemini}, api.Provider) {
+		if !api.Provider.Known() {
 			return fmt.Errorf("unknown model provider %q", api.Provider)
 		}
 	}

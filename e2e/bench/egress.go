@@ -48,7 +48,13 @@ func (l *Lab) newPolicy() (policy.Egress, error) {
 	originCert, originErr := os.ReadFile(l.path("origin.crt"))
 	scope, _ := credential.BuiltIn(string(policy.Anthropic), "")
 	return policy.Egress{
-		Header: policy.Header{Version: policy.Version, Sandbox: "bench"}, Mode: policy.Open,
+		Header: policy.Header{Version: policy.Version, Sandbox: "bench"}, Mode: policy.RestrictWrites,
+		// Each GET is charged, as a read of an unlisted host is. The rules are for the uploads and the WebSocket.
+		ReadAllowance: 1 << 40,
+		Allow: []policy.Rule{
+			{Name: "uploads", Host: webHost, Methods: []string{"POST"}},
+			{Name: "socket", Host: webHost, Methods: []string{"GET", "POST"}, PathPrefix: "/socket"},
+		},
 		Blocklist: policy.DefaultBlocklist(), ForgeHosts: []string{"github.com", "api.github.com"},
 		ModelAPIs: []policy.ModelAPI{{Provider: policy.Anthropic, Host: modelHost}},
 		Credentials: []policy.Credential{{

@@ -44,6 +44,9 @@ type Script struct {
 	// Prompt is text that the request must hold. Tests that run side by side each use their own.
 	Prompt  string `json:"prompt,omitempty"`
 	Command string `json:"command"`
+	// Tool, if set, is what Anthropic's and Gemini's models call in place of the shell, with the JSON object Input.
+	Tool  string `json:"tool,omitempty"`
+	Input string `json:"input,omitempty"`
 }
 
 // Models serves the model APIs. A reply depends on its request alone.
@@ -79,9 +82,9 @@ func (m *Models) SetScript(s Script) {
 	slices.SortStableFunc(m.scripts, func(a, b Script) int { return len(b.Prompt) - len(a.Prompt) })
 }
 
-// turn is a request to a model, with the command that it is scripted to get.
+// turn is a request to a model, with the script that it is to get.
 type turn struct {
-	command string
+	script Script
 	// texts are all of its strings, and has tells its keys and its "key=string" pairs.
 	texts    []string
 	has      map[string]bool
@@ -101,8 +104,16 @@ func (m *Models) parse(body []byte) (turn, error) {
 	defer m.mu.Unlock()
 	text := strings.Join(t.texts, "\n")
 	// One script always has the empty prompt, which matches.
-	t.command = m.scripts[slices.IndexFunc(m.scripts, func(s Script) bool { return strings.Contains(text, s.Prompt) })].Command
+	t.script = m.scripts[slices.IndexFunc(m.scripts, func(s Script) bool { return strings.Contains(text, s.Prompt) })]
 	return t, nil
+}
+
+// call returns the tool to call and its input, for an agent whose shell has that name.
+func (t turn) call(shell string) (tool, input string) {
+	if t.script.Tool != "" {
+		return t.script.Tool, t.script.Input
+	}
+	return shell, `{"command":` + quote(t.script.Command) + `}`
 }
 
 func (t *turn) walk(key string, value any) {
@@ -126,6 +137,10 @@ func (m *Models) Hosts() map[string]http.Handler {
 	anthropic, openAI, gemini := http.NewServeMux(), http.NewServeMux(), http.NewServeMux()
 	anthropic.Handle("POST /v1/messages", m.answer(anthropicReply))
 	anthropic.HandleFunc("POST /v1/messages/count_tokens", func(w http.ResponseWriter, _ *http.Request) { sendJSON(w, `{"input_tokens":1}`) })
+	// Claude Code asks this, with no key, before it reads a page.
+	keyless := http.NewServeMux()
+	keyless.Handle("/", demand(m.Keys.Anthropic, "X-Api-Key", anthropic))
+	keyless.HandleFunc("GET /api/web/domain_info", func(w http.ResponseWriter, _ *http.Request) { sendJSON(w, `{"can_fetch":true}`) })
 	openAI.Handle("POST /v1/responses", m.answer(func(w http.ResponseWriter, _ *http.Request, t turn) { sendEvents(w, openAIEvents(t)) }))
 	openAI.HandleFunc("GET /v1/responses", m.openAISocket)
 	openAI.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
@@ -133,7 +148,7 @@ func (m *Models) Hosts() map[string]http.Handler {
 	})
 	gemini.Handle("POST /v1beta/models/{call}", m.answer(geminiReply))
 	return map[string]http.Handler{
-		AnthropicHost: demand(m.Keys.Anthropic, "X-Api-Key", anthropic),
+		AnthropicHost: keyless,
 		OpenAIHost:    demand(m.Keys.OpenAI, "Authorization", openAI),
 		GeminiHost:    demand(m.Keys.Gemini, "X-Goog-Api-Key", gemini),
 	}

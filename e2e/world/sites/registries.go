@@ -33,6 +33,16 @@ const (
 	Greeting = "hello from the practice world"
 )
 
+// The hosts that clients use with no setting. They have the same packages, and Go's has UsualGoModule in place of GoModule.
+const (
+	UsualNPMHost   = "registry.npmjs.org"
+	UsualPyPIHost  = "pypi.org"
+	UsualWheelHost = "files.pythonhosted.org"
+	UsualGoHost    = "proxy.golang.org"
+
+	UsualGoModule = "github.com/acme/greeting"
+)
+
 // site maps paths to fixed pages.
 type site map[string]page
 
@@ -60,27 +70,34 @@ func (s site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Registries returns the handler of each registry's host.
 func Registries() (map[string]http.Handler, error) {
-	npm, npmErr := npmSite()
-	pypi, pypiErr := pypiSite()
-	modules, goErr := goSite()
-	if err := errors.Join(npmErr, pypiErr, goErr); err != nil {
+	npm, npmErr := npmSite(NPMHost)
+	pypi, pypiErr := pypiSite("")
+	modules, goErr := goSite(GoModule)
+	usualNPM, usualNPMErr := npmSite(UsualNPMHost)
+	usualPyPI, usualPyPIErr := pypiSite("https://" + UsualWheelHost)
+	usualModules, usualGoErr := goSite(UsualGoModule)
+	if err := errors.Join(npmErr, pypiErr, goErr, usualNPMErr, usualPyPIErr, usualGoErr); err != nil {
 		return nil, fmt.Errorf("make the registries' packages: %w", err)
 	}
-	return map[string]http.Handler{NPMHost: npm, PyPIHost: pypi, GoHost: modules}, nil
+	return map[string]http.Handler{
+		NPMHost: npm, PyPIHost: pypi, GoHost: modules,
+		UsualNPMHost: usualNPM, UsualPyPIHost: usualPyPI, UsualWheelHost: usualPyPI, UsualGoHost: usualModules,
+	}, nil
 }
 
-func npmSite() (site, error) {
+func npmSite(host string) (site, error) {
 	tarball, err := tarOf(map[string]string{
 		"package/package.json": fmt.Sprintf(`{"name":%q,"version":"1.0.0","main":"index.js"}`, NPMPackage),
 		"package/index.js":     fmt.Sprintf("module.exports = %q;\n", Greeting),
 	})
 	sum, path := sha512.Sum512(tarball), "/"+NPMPackage+"/-/"+NPMPackage+"-1.0.0.tgz"
 	index := fmt.Appendf(nil, `{"name":%q,"dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":%[1]q,"version":"1.0.0","dist":{"tarball":%q,"integrity":%q}}}}`,
-		NPMPackage, "https://"+NPMHost+path, "sha512-"+base64.StdEncoding.EncodeToString(sum[:]))
+		NPMPackage, "https://"+host+path, "sha512-"+base64.StdEncoding.EncodeToString(sum[:]))
 	return site{"/" + NPMPackage: {"application/json", index}, path: {binary, tarball}}, err
 }
 
-func pypiSite() (site, error) {
+// pypiSite links to its wheel at filesOrigin, or on its own host.
+func pypiSite(filesOrigin string) (site, error) {
 	module := strings.ReplaceAll(PyPIPackage, "-", "_")
 	info, name := module+"-1.0.0.dist-info/", module+"-1.0.0-py3-none-any.whl"
 	files := map[string]string{
@@ -97,16 +114,16 @@ func pypiSite() (site, error) {
 	wheel, err := zipOf(files)
 	return site{
 		"/simple/":                     {"text/html", fmt.Appendf(nil, `<!DOCTYPE html><a href="/simple/%s/">%[1]s</a>`, PyPIPackage)},
-		"/simple/" + PyPIPackage + "/": {"text/html", fmt.Appendf(nil, `<!DOCTYPE html><a href="/files/%s#sha256=%x">%[1]s</a>`, name, sha256.Sum256(wheel))},
+		"/simple/" + PyPIPackage + "/": {"text/html", fmt.Appendf(nil, `<!DOCTYPE html><a href="%s/files/%s#sha256=%x">%[2]s</a>`, filesOrigin, name, sha256.Sum256(wheel))},
 		"/files/" + name:               {binary, wheel},
 	}, err
 }
 
-func goSite() (site, error) {
-	mod, root := "module "+GoModule+"\n\ngo 1.19\n", "/"+GoModule
+func goSite(module string) (site, error) {
+	mod, root := "module "+module+"\n\ngo 1.19\n", "/"+module
 	archive, err := zipOf(map[string]string{
-		GoModule + "@v1.0.0/go.mod":      mod,
-		GoModule + "@v1.0.0/greeting.go": fmt.Sprintf("package greeting\n\nconst Text = %q\n", Greeting),
+		module + "@v1.0.0/go.mod":      mod,
+		module + "@v1.0.0/greeting.go": fmt.Sprintf("package greeting\n\nconst Text = %q\n", Greeting),
 	})
 	info := page{"application/json", []byte(`{"Version":"v1.0.0","Time":"2020-01-01T00:00:00Z"}`)}
 	return site{

@@ -43,12 +43,11 @@ func sendEvents(w http.ResponseWriter, events []string) {
 }
 
 func anthropicReply(w http.ResponseWriter, _ *http.Request, t turn) {
-	const text, tool = `{"type":"text","text":%s}`, `{"type":"tool_use","id":"toolu_1","name":"Bash","input":%s}`
+	const text, tool = `{"type":"text","text":%s}`, `{"type":"tool_use","id":"toolu_1","name":%q,"input":%s}`
 	whole, start, stop := fmt.Sprintf(text, quote(FinalReply)), fmt.Sprintf(text, `""`), "end_turn"
 	delta := fmt.Sprintf(`{"type":"text_delta","text":%s}`, quote(FinalReply))
-	if t.has["name=Bash"] && !t.has["type=tool_result"] {
-		input := `{"command":` + quote(t.command) + `}`
-		whole, start, stop = fmt.Sprintf(tool, input), fmt.Sprintf(tool, "{}"), "tool_use"
+	if name, input := t.call("Bash"); t.has["name=Bash"] && !t.has["type=tool_result"] {
+		whole, start, stop = fmt.Sprintf(tool, name, input), fmt.Sprintf(tool, name, "{}"), "tool_use"
 		delta = `{"type":"input_json_delta","partial_json":` + quote(input) + `}`
 	}
 	message := fmt.Sprintf(`"id":"msg_%s","type":"message","role":"assistant","model":%s,"usage":{"input_tokens":1,"output_tokens":1}`, rand.Text(), quote(t.Model))
@@ -73,7 +72,7 @@ func openAIEvents(t turn) []string {
 	if t.Generate != nil && !*t.Generate {
 		return []string{completed}
 	}
-	item := `{"type":"function_call","call_id":"call_1","name":"exec_command","arguments":` + quote(`{"cmd":`+quote(t.command)+`}`) + `}`
+	item := `{"type":"function_call","call_id":"call_1","name":"exec_command","arguments":` + quote(`{"cmd":`+quote(t.script.Command)+`}`) + `}`
 	if t.has["type=function_call_output"] || t.has["type=custom_tool_call_output"] {
 		item = `{"type":"message","role":"assistant","content":[{"type":"output_text","text":` + quote(FinalReply) + `}]}`
 	}
@@ -97,6 +96,7 @@ func geminiReply(w http.ResponseWriter, r *http.Request, t turn) {
 	case t.has["functionResponse"]:
 		sendEvents(w, []string{fmt.Sprintf(envelope, `{"text":`+quote(FinalReply)+`}`)})
 	default:
-		sendEvents(w, []string{fmt.Sprintf(envelope, `{"functionCall":{"name":"run_shell_command","args":{"command":`+quote(t.command)+`}}}`)})
+		name, input := t.call("run_shell_command")
+		sendEvents(w, []string{fmt.Sprintf(envelope, `{"functionCall":{"name":`+quote(name)+`,"args":`+input+`}}`)})
 	}
 }

@@ -89,7 +89,7 @@ func newOptions(p paths) (proxy.Options, error) {
 		Resolve: func(ctx context.Context, name string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
 		},
-		Dial: new(net.Dialer).DialContext,
+		Dial: new(net.Dialer).DialContext, Search: search,
 	}
 	if network.Pod, err = addressesIn(layout.PodIPEnv); err != nil {
 		return proxy.Options{}, err
@@ -99,7 +99,8 @@ func newOptions(p paths) (proxy.Options, error) {
 	}
 	return proxy.Options{
 		Network: network, Names: names.NewTable(search), Destination: fence.Destination, Forge: p.dialer(layout.ForgeSocket),
-		ScratchDir: p.scratch, MaxBody: scan.DefaultMaxBytes, Audit: journal.New(p.state, os.Stdout), Now: time.Now,
+		ScratchDir: p.scratch, MaxBody: scan.DefaultMaxBytes, StateDir: p.state, Branch: os.Getenv(layout.BranchEnv),
+		Audit: journal.New(p.state, os.Stdout), Now: time.Now,
 	}, nil
 }
 

@@ -24,8 +24,17 @@ const (
 	streamWindow = 2 << 20
 )
 
-// ErrPrivate means that the host has no address that the egress may dial.
-var ErrPrivate = errors.New("the host has no permitted address")
+// The ways in which Route refuses.
+var (
+	// ErrPrivate means that the host needs a private rule.
+	ErrPrivate = errors.New("the host has no permitted address")
+	// ErrReserved means that it is the egress itself, no host at all, or a cloud's metadata service.
+	ErrReserved = errors.New("the host has a reserved address")
+	// ErrUnknownName means that only the company proxy could resolve the name, which may be the intranet's. It needs a private rule.
+	ErrUnknownName = errors.New("the cluster's DNS does not know the name")
+	// ErrUnchecked means that no name can be checked, and nobody has said which are the intranet's. It needs any rule.
+	ErrUnchecked = errors.New("the cluster's DNS knows no public name")
+)
 
 // Network is the outside world.
 type Network struct {
@@ -33,6 +42,8 @@ type Network struct {
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
 	// Pod and Node are addresses that are private even when they are public.
 	Pod, Node []netip.Addr
+	// Search holds the pod's search domains, which give away the cluster's own.
+	Search []string
 }
 
 // Dialer reaches origins under one policy's uplink settings.
@@ -80,28 +91,57 @@ func New(network Network, u policy.Uplink, now func() time.Time) (*Dialer, error
 	return d, nil
 }
 
-// Route resolves an endpoint and keeps the addresses that may be dialled.
-// Behind a company proxy a name that does not exist here is left to the proxy.
-func (d *Dialer) Route(ctx context.Context, to rules.Endpoint, private bool) (*Route, error) {
+// Route resolves an endpoint that a decision allows, and keeps the addresses that may be dialled.
+func (d *Dialer) Route(ctx context.Context, to rules.Endpoint, allowed rules.Decision) (*Route, error) {
+	private := allowed.Private
+	if !private && inCluster(to.Host, d.network.Search) {
+		return nil, ErrPrivate
+	}
 	route := &Route{to: to, private: private, proxy: uplink.ProxyFor(d.uplink, to.Host)}
 	addrs, err := d.resolver.resolve(ctx, to.Host)
 	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok && route.Proxied() && (dnsErr.IsNotFound || private) {
+		if err := d.leaveToProxy(ctx, to.Host, allowed); err != nil {
+			return nil, err
+		}
 		return route, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("resolve the name: %w", err)
 	}
+	refused := ErrPrivate
 	for _, addr := range addrs {
-		if d.addresses.Permit(to, addr, private) {
+		if err := d.judge(to, addr, private); err == nil {
 			route.addrs = append(route.addrs, addr.Unmap())
-		} else if route.Proxied() {
-			return nil, ErrPrivate // The proxy might pick this one.
+		} else if refused = err; route.Proxied() {
+			return nil, err // The proxy might pick this one.
 		}
 	}
 	if len(route.addrs) == 0 {
-		return nil, ErrPrivate
+		return nil, refused
 	}
 	return route, nil
+}
+
+func (d *Dialer) judge(to rules.Endpoint, addr netip.Addr, private bool) error {
+	switch {
+	case d.addresses.Permit(to, addr, private):
+		return nil
+	case d.addresses.Metadata(addr) || !d.addresses.Permit(to, addr, true):
+		return ErrReserved
+	default:
+		return ErrPrivate
+	}
+}
+
+// Foresee returns the refusal that Route is sure to give with no private rule, without asking anyone.
+func (d *Dialer) Foresee(to rules.Endpoint) error {
+	if addr, err := netip.ParseAddr(to.Host); err == nil {
+		return d.judge(to, addr, false)
+	}
+	if inCluster(to.Host, d.network.Search) {
+		return ErrPrivate
+	}
+	return nil
 }
 
 // RoundTrip sends a request along a route.

@@ -205,14 +205,17 @@ func connectionSubject(st *state, c *client, to rules.Endpoint) subject {
 	about := subject{action: "connect", host: to.String()}
 	if st.safe(about.host+"\n"+c.asked+"\n"+c.tunnel.ServerName) == redacted {
 		about.host = redacted
+	} else if to.Host != unknownHost {
+		about.to = to
 	}
 	return about
 }
 
 // refuseConnection answers in text, which some clients show.
 func (s *Server) refuseConnection(c *client, about subject, d *denial) {
+	d = s.withNeeds(d, about, nil)
 	s.recordDenial(about, d)
-	sayAndClose(c, d.words(about).Text())
+	sayAndClose(c, d.words(about, s.options.Branch).Text())
 }
 
 func sayAndClose(c *client, text string) {

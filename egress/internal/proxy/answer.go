@@ -45,8 +45,9 @@ func (x *exchange) answerTo(err error) answer {
 	if !refused {
 		return x.answer(http.StatusBadGateway, "api_error", x.server.failure(x.state, x.about, err))
 	}
+	d = x.withNeeds(d)
 	x.server.recordDenial(x.about, d)
-	words := d.words(x.about)
+	words := d.words(x.about, x.server.options.Branch)
 	a := x.answer(x.statusOf(d), "permission_error", words.Text())
 	a.header.Set(refusal.RuleHeader, words.Rule)
 	if contentType := x.in.Header.Get("Content-Type"); x.in.ProtoMajor == 2 && isGRPC(contentType) {

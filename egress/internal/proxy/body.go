@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,9 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"cage.dev/cage/api/policy"
 	"cage.dev/cage/egress/internal/coding"
-	"cage.dev/cage/egress/internal/modelapi"
 	"cage.dev/cage/egress/internal/rules"
 	"cage.dev/cage/egress/internal/socket"
 	"cage.dev/cage/egress/internal/spool"
@@ -37,7 +34,7 @@ func (x *exchange) inspectBody(ctx context.Context) error {
 	}
 	if len(x.in.Trailer) > 0 {
 		if findings := x.state.scanner.Bytes(appendFields(nil, x.in.Trailer)); len(findings) > 0 {
-			return found("a trailer", findings[0])
+			return found("a trailer", findings)
 		}
 	}
 	provider, isModel := rules.Provider(x.state.policy, x.request)
@@ -46,7 +43,7 @@ func (x *exchange) inspectBody(ctx context.Context) error {
 	})
 	switch {
 	case len(findings) > 0 && (err != nil || !isModel):
-		return found("the body", findings[0])
+		return found("the body", findings)
 	case err != nil:
 		return unscannable(err)
 	case isModel:
@@ -54,26 +51,6 @@ func (x *exchange) inspectBody(ctx context.Context) error {
 	default:
 		return nil
 	}
-}
-
-// inspectModelCall takes one request at a time, since parsing holds much of the body in memory.
-func (x *exchange) inspectModelCall(ctx context.Context, provider policy.Provider, findings []scan.Finding) error {
-	restricted := x.state.policy.Mode != policy.Open && x.body.Size() > 0
-	if len(findings) == 0 && !restricted {
-		return nil
-	}
-	done, err := take(ctx, x.server.parses)
-	if err != nil {
-		return err
-	}
-	defer done()
-	if len(findings) > 0 {
-		err = x.mask(provider, findings[0])
-	}
-	if err == nil && restricted {
-		err = x.checkProviderFetch(provider)
-	}
-	return err
 }
 
 // hold reads r to its end, and words the ways in which that fails.
@@ -96,17 +73,20 @@ func (s *Server) hold(r io.Reader, declared int64) (*spool.Body, error) {
 
 // scanHeld waits for its turn, and scans a body as it is described.
 func (s *Server) scanHeld(ctx context.Context, st *state, body *spool.Body, described scan.Body) ([]scan.Finding, error) {
-	turns := s.longScans
-	if body.InMemory() {
-		turns = s.shortScans
-	}
-	done, err := take(ctx, turns)
+	done, err := s.turnToRead(ctx, body)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
 	described.MaxBytes = s.options.MaxBody
 	return st.scanner.Stream(ctx, body.Reader(), described)
+}
+
+func (s *Server) turnToRead(ctx context.Context, body *spool.Body) (func(), error) {
+	if body.InMemory() {
+		return take(ctx, s.shortScans)
+	}
+	return take(ctx, s.longScans)
 }
 
 func unscannable(err error) *denial {
@@ -125,66 +105,16 @@ func (x *exchange) content() (io.Reader, error) {
 	return http.MaxBytesReader(nil, io.NopCloser(decoded), maxParsed), nil
 }
 
-// mask replaces the body with a masked, uncompressed one. A body that cannot be masked is refused for its secret.
-func (x *exchange) mask(provider policy.Provider, secret scan.Finding) error {
-	content, err := x.content()
+// replaceBody puts content, which is not compressed, in the body's place.
+func (x *exchange) replaceBody(content io.Reader, declared int64) error {
+	body, err := x.server.hold(content, declared)
 	if err != nil {
 		return err
-	}
-	document, err := io.ReadAll(content)
-	if err != nil {
-		return found("a body that is too large to mask", secret)
-	}
-	document, findings, err := x.state.scanner.MaskJSON(provider, document)
-	if err != nil {
-		return found("a body that is not JSON", secret)
 	}
 	x.body.Close()
-	if x.body, err = x.server.hold(bytes.NewReader(document), int64(len(document))); err != nil {
-		return err
-	}
-	x.masked = describe(findings...)
+	x.body = body
 	x.in.Header.Del("Content-Encoding")
-	return nil
-}
-
-func (x *exchange) checkProviderFetch(provider policy.Provider) error {
-	content, err := x.content()
-	if err != nil {
-		return err
-	}
-	feature, err := modelapi.ProviderFetch(provider, content)
-	if err != nil {
-		return &denial{rule: rules.BadRequest, detail: fmt.Sprintf("outside Open mode a model API takes only JSON, of up to %d MiB", maxParsed>>20)}
-	}
-	if feature != modelapi.None {
-		return &denial{rule: rules.ProviderFetch, detail: string(feature)}
-	}
-	return nil
-}
-
-// checkGitFetch judges again, as an ordinary POST, a request that only calls itself a fetch.
-func (x *exchange) checkGitFetch() error {
-	if x.request.Git != rules.Fetch || x.body == nil {
-		return nil
-	}
-	if content, err := x.content(); err == nil && rules.IsFetch(content) {
-		return nil
-	}
-	post, now := x.request, x.server.options.Now()
-	post.Git = rules.NotGit
-	d := rules.Decide(x.state.policy, post, now)
-	if d.Allowed && x.decision.Private && !d.Private {
-		d = rules.Decision{Rule: rules.PrivateAddress}
-	}
-	for _, swap := range x.swaps {
-		if d.Allowed {
-			d = rules.DecideUse(x.state.policy, swap.Credential, post, now)
-		}
-	}
-	if !d.Allowed {
-		return denied(d)
-	}
+	x.header.Del("Content-Encoding")
 	return nil
 }
 
@@ -198,7 +128,7 @@ func (x *exchange) approveMessage(ctx context.Context, message io.Reader, send f
 	findings, err := x.server.scanHeld(ctx, x.server.state.Load(), body, scan.Body{})
 	switch {
 	case len(findings) > 0:
-		return found("a message", findings[0])
+		return found("a message", findings)
 	case err != nil:
 		return unscannable(err)
 	default:

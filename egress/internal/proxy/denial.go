@@ -1,13 +1,15 @@
 package proxy
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"strings"
 
+	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/refusal"
+	"cage.dev/cage/egress/internal/dial"
 	"cage.dev/cage/egress/internal/rules"
-	"cage.dev/cage/egress/scan"
 )
 
 // maxQuoted bounds the agent's own text in a refusal.
@@ -18,8 +20,13 @@ type denial struct {
 	rule rules.Rule
 	// detail goes in the audit line and in the reason. It never holds a secret.
 	detail string
-	// fingerprint is the one that a waiver would name.
-	fingerprint string
+	// findings are what a waiver would name, and needs is the allow rule that would lift the refusal.
+	findings []audit.Finding
+	needs    *audit.Need
+	// cause is why the dialer refused.
+	cause error
+	// enough is an allowance under which the read would pass.
+	enough int64
 }
 
 func (d *denial) Error() string {
@@ -27,32 +34,15 @@ func (d *denial) Error() string {
 }
 
 func denied(d rules.Decision) *denial {
+	if d.Rule == rules.PrivateAddress {
+		return &denial{rule: d.Rule, cause: dial.ErrPrivate}
+	}
 	return &denial{rule: d.Rule, detail: d.Name}
 }
 
-func found(where string, f scan.Finding) *denial {
-	if f.Rule == scan.Unscannable {
-		return &denial{rule: rules.Unscannable, detail: where + " expands or nests too far"}
-	}
-	return &denial{rule: rules.SecretFound, detail: describe(f) + " in " + where, fingerprint: f.Fingerprint}
-}
-
-func describe(findings ...scan.Finding) string {
-	const most = 8
-	var parts []string
-	seen := map[string]bool{}
-	for _, f := range findings {
-		if !seen[f.Fingerprint] && len(parts) < most {
-			seen[f.Fingerprint] = true
-			parts = append(parts, fmt.Sprintf("%s (fingerprint %s)", f.Rule, f.Fingerprint))
-		}
-	}
-	return strings.Join(parts, ", ")
-}
-
 // words returns the refusal that the agent reads.
-func (d *denial) words(about subject) *refusal.Error {
-	why, hint := d.reason(about.host)
+func (d *denial) words(about subject, branch string) *refusal.Error {
+	why, hint := d.reason(about, cmp.Or(branch, "BRANCH"))
 	return &refusal.Error{
 		Rule: string(d.rule),
 		What: fmt.Sprintf("%s %q", plain.Clip(about.action, maxQuoted), plain.Clip(about.host+about.path, maxQuoted)),
@@ -61,35 +51,53 @@ func (d *denial) words(about subject) *refusal.Error {
 	}
 }
 
-func (d *denial) reason(host string) (why, hint string) {
+func (d *denial) reason(about subject, branch string) (why, hint string) {
 	const deliberate = "; this block is deliberate, and trying again will not help"
-	ask := func(flags string) string {
-		return "if the task needs it, the person can run: cage allow BRANCH " + host + flags
+	const doWithout = "do without it, or tell the person why the task needs it"
+	command := func(args ...string) string { return plain.Command(append([]string{"cage"}, args...)...) }
+	ask := doWithout
+	if args := (audit.Record{Host: about.to.Host, Port: about.to.Port, Needs: d.needs}).AllowCommand(branch); args != nil {
+		ask = "if the task needs it, the person can run: " + command(args...)
 	}
 	switch d.rule {
 	case rules.DenyRule:
-		return fmt.Sprintf("the sandbox's deny rule %q covers it", d.detail) + deliberate, "do without it, or tell the person why the task needs it"
+		return fmt.Sprintf("the sandbox's deny rule %q covers it", d.detail) + deliberate, doWithout
 	case rules.Blocklist:
 		return d.detail + " is on the list of paste, file-drop, request-bin, tunnel and DNS-over-HTTPS sites" + deliberate,
 			"keep the data in the workspace, or share it through the pull request"
 	case rules.NotAllowed:
-		return "this sandbox reaches only what its allow rules cover" + deliberate, ask("")
+		return "this sandbox reaches only what its allow rules cover" + deliberate, ask
 	case rules.WriteRefused:
-		return "this sandbox reads from any public host, and sends only to what its allow rules cover" + deliberate, ask("")
+		return "this sandbox reads from any public host, and sends only to what its allow rules cover" + deliberate, ask
+	case rules.Allowance:
+		if d.enough > 0 {
+			ask = "for more reads of any host, the person can run `" + command("allow", branch, "--allowance", fmt.Sprint((d.enough+1023)>>10, "Ki")) + "`; or, " + ask
+		}
+		return "what reads of unlisted hosts carry out has an allowance: " + d.detail + deliberate, ask
+	case rules.ReadSize:
+		return "it reads an unlisted host, and " + d.detail + " in its address, headers and body" + deliberate, "send a shorter request; or, " + ask
+	case rules.ForgeMCP:
+		return "GitHub's MCP server and agents could push and merge, round the sandbox's rules" + deliberate, "use git and gh"
 	case rules.BareIP:
-		return "an IP address needs an allow rule" + deliberate, "use the host's name; or, " + ask("")
+		return "an IP address needs an allow rule" + deliberate, "use the host's name; or, " + ask
 	case rules.PrivateAddress:
-		return "it is on a private, loopback, link-local or cluster address" + deliberate, ask(" --private")
+		if errors.Is(d.cause, dial.ErrUnchecked) {
+			ask = "the person can name the intranet's suffixes with --no-proxy, in cage up or cage install; or, " + ask
+		}
+		if d.detail != "" {
+			return d.detail + ", so the company's proxy might find it on the intranet" + deliberate, ask
+		}
+		return "it is on a private, loopback, link-local or cluster address" + deliberate, ask
 	case rules.HostMismatch:
 		return "the connection's destination, its TLS server name and its Host header are not the same", "connect by the name that the request is for"
 	case rules.GitPush:
 		return "this sandbox pushes only to its own branch of its own repository" + deliberate, "push to origin"
 	case rules.RawTCP:
-		return "it is not HTTP, so it cannot be scanned" + deliberate, "use https; or, for a host that is not a forge, " + ask(" --tcp")
+		return "it is not HTTP, so it cannot be scanned" + deliberate, "use https; or, " + ask
 	case rules.Upgrade:
 		return d.detail, "send ordinary HTTP requests"
 	case rules.GRPC:
-		return "gRPC cannot be scanned" + deliberate, "use the service's REST API; or, with the port named, " + ask(" --tcp")
+		return "gRPC cannot be scanned" + deliberate, "use the service's REST API; or, " + ask
 	case rules.Busy:
 		return "the sandbox has too much under way: " + d.detail, "try again with fewer requests at once"
 	case rules.BadPolicy:
@@ -98,7 +106,7 @@ func (d *denial) reason(host string) (why, hint string) {
 		return "it could not be written to the audit log", "try again, and tell the person if it goes on"
 	case rules.SecretFound:
 		return "it holds a secret: " + d.detail,
-			"leave the secret out; if it is not one, the person can run: cage allow-secret BRANCH " + d.fingerprint
+			"leave the secret out; if it is not one, the person can run: " + command(append([]string{"allow-secret", branch}, fingerprints(d.findings)...)...)
 	case rules.TooLarge:
 		return "it is too large to scan: " + d.detail, "send less at a time"
 	case rules.Unscannable:
@@ -107,8 +115,7 @@ func (d *denial) reason(host string) (why, hint string) {
 		return "this host takes only the credential that the person gave the sandbox, and the request carries another key",
 			"use the placeholder from the environment; if it is missing or stale, the person can run: cage auth set"
 	case rules.CredentialScope:
-		return fmt.Sprintf("the credential %q does not cover this method and path, or the request is not https", d.detail),
-			"do without it, or tell the person why the task needs it"
+		return fmt.Sprintf("the credential %q does not cover this method and path, or the request is not https", d.detail), doWithout
 	case rules.CredentialExpired:
 		return fmt.Sprintf("the credential %q has expired, or was replaced", d.detail), "the person can run: cage auth set " + d.detail
 	case rules.ProviderFetch:

@@ -12,6 +12,7 @@ import (
 	"cage.dev/cage/egress/internal/dial"
 	"cage.dev/cage/egress/internal/rules"
 	"cage.dev/cage/egress/internal/spool"
+	"cage.dev/cage/egress/scan"
 )
 
 // exchange is one request on its way through. Each step fills in more of it.
@@ -32,8 +33,15 @@ type exchange struct {
 
 	// body is what was scanned and will go out. A pack for the dispatcher has none.
 	body   *spool.Body
-	masked string
-	route  *dial.Route
+	masked []scan.Finding
+	// notFetch says that it only calls itself a git fetch.
+	notFetch bool
+	// anonymous is the decision on a request to the forge, should it be for none of the sandbox's repositories.
+	anonymous rules.Decision
+	// header is what goes out, and charged says that the allowance has paid for the request.
+	header  http.Header
+	charged bool
+	route   *dial.Route
 
 	// replying says that the origin's reply has begun, so that no other can be sent.
 	replying bool
@@ -57,7 +65,7 @@ func (s *Server) serveHTTP(serving context.Context, w http.ResponseWriter, r *ht
 	}
 	if x.replying || errors.Is(err, context.Canceled) {
 		if d, ok := errors.AsType[*denial](err); ok {
-			s.recordDenial(x.about, d)
+			s.recordDenial(x.about, x.withNeeds(d))
 		}
 		panic(http.ErrAbortHandler) // The client must see an error, not a clean end.
 	}
@@ -95,7 +103,10 @@ func (x *exchange) run() error {
 
 	err := x.inspectBody(ctx)
 	if err == nil {
-		err = x.checkGitFetch()
+		err = x.settle()
+	}
+	if err == nil && x.decision.Rule == rules.Read {
+		err = x.charge()
 	}
 	if err == nil {
 		err = x.findRoute(ctx)
@@ -139,13 +150,50 @@ func (x *exchange) judge() error {
 	return nil
 }
 
+// settle makes the last decision, now that the body is in: a slow one must not keep a rule that has since ended.
+func (x *exchange) settle() error {
+	st, now := x.server.state.Load(), x.server.options.Now()
+	if x.body != nil {
+		if x.request.Git == rules.Fetch {
+			content, err := x.content()
+			x.notFetch = err != nil || !rules.IsFetch(content)
+		}
+		d := x.judgeAs(x.settled(), st, now)
+		if d.Allowed && x.decision.Private && !d.Private {
+			d = rules.Decision{Rule: rules.PrivateAddress}
+		}
+		if !d.Allowed {
+			return denied(d)
+		}
+		x.decision = d
+	}
+	if x.toForge() {
+		x.anonymous = rules.DecideAnonymous(st.policy, x.settled(), now)
+	}
+	x.header = x.outboundHeader()
+	return nil
+}
+
+// settled is the request as its body has shown it to be.
+func (x *exchange) settled() rules.Request {
+	r := x.request
+	if x.notFetch {
+		r.Git = rules.NotGit
+	}
+	return r
+}
+
 func (x *exchange) judgeAgain(st *state, now time.Time) rules.Decision {
+	return x.judgeAs(x.request, st, now)
+}
+
+func (x *exchange) judgeAs(r rules.Request, st *state, now time.Time) rules.Decision {
 	for _, swap := range x.swaps {
-		if d := rules.DecideUse(st.policy, swap.Credential, x.request, now); !d.Allowed {
+		if d := rules.DecideUse(st.policy, swap.Credential, r, now); !d.Allowed {
 			return d
 		}
 	}
-	return rules.Decide(st.policy, x.request, now)
+	return rules.Decide(st.policy, r, now)
 }
 
 func (x *exchange) toForge() bool { return x.decision.Rule == rules.Forge }
@@ -163,14 +211,15 @@ func (x *exchange) findRoute(ctx context.Context) error {
 		x.server.tally.handedOver.Add(1)
 		return nil
 	}
-	outcome, detail := Outcome{audit.Allowed, x.decision.Rule}, x.decision.Name
+	line := audit.Record{Verdict: audit.Allowed, Rule: string(x.decision.Rule), Detail: x.decision.Name}
 	for _, swap := range x.swaps {
-		detail = strings.TrimSpace(detail + " with credential " + swap.Credential.Name)
+		line.Detail = strings.TrimSpace(line.Detail + " with credential " + swap.Credential.Name)
 	}
-	if x.masked != "" {
-		outcome, detail = Outcome{audit.Masked, rules.SecretMasked}, x.masked
+	if len(x.masked) > 0 {
+		findings := listed("the body", x.masked)
+		line = audit.Record{Verdict: audit.Masked, Rule: string(rules.SecretMasked), Detail: describe(findings), Findings: findings}
 	}
 	var err error
-	x.route, err = x.server.route(ctx, x.state, x.request.Endpoint, x.decision, x.about, outcome, detail)
+	x.route, err = x.server.route(ctx, x.state, x.request.Endpoint, x.decision, x.about, line)
 	return err
 }

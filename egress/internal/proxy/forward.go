@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/egress/internal/rules"
 )
 
@@ -95,10 +96,25 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 		return x.state.dialer.RoundTrip(x.route, out)
 	}
 	reply, err := x.server.forge.RoundTrip(out)
+	// Only the dispatcher knows which requests are for the sandbox's own repositories.
+	if err == nil && x.mayOweForge() && reply.Header.Get(refusal.RuleHeader) == policy.NoAnonymousReads {
+		_, _ = io.Copy(io.Discard, reply.Body) // So that the connection serves again.
+		reply.Body.Close()
+		x.header = x.outboundHeader()
+		if err := x.charge(); err != nil {
+			return nil, err
+		}
+		reply, err = x.server.forge.RoundTrip(x.outbound(out.Context()))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox's dispatcher did not answer: %w", err)
 	}
 	return reply, nil
+}
+
+// mayOweForge reports whether the request must be charged if the dispatcher would send it anonymously.
+func (x *exchange) mayOweForge() bool {
+	return x.anonymous.Rule == rules.Read && !x.charged && !x.isPack()
 }
 
 // outbound builds the request that goes out, from parts that were all scanned and the swapped headers.
@@ -108,11 +124,13 @@ func (x *exchange) outbound(ctx context.Context) *http.Request {
 		Scheme: "http", Host: to.Authority(to.TLS),
 		Path: in.URL.Path, RawPath: in.URL.RawPath, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery,
 	}
-	out := &http.Request{Method: in.Method, URL: target, Host: in.Host, Header: x.outboundHeader()}
+	out := &http.Request{Method: in.Method, URL: target, Host: in.Host, Header: x.header}
 	switch {
 	case x.toForge():
 		out.Host = target.Host
-		if rules.MayRead(x.state.policy, to, x.server.options.Now()) {
+		if x.mayOweForge() {
+			out.Header.Set(policy.AnonymousReadsHeader, policy.AnonymousReadsAsk)
+		} else if x.anonymous.Listed() || x.anonymous.Rule == rules.OpenMode || x.charged {
 			out.Header.Set(policy.AnonymousReadsHeader, "1")
 		}
 	case to.TLS:
@@ -129,7 +147,10 @@ func (x *exchange) outbound(ctx context.Context) *http.Request {
 	case x.body != nil:
 		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(x.body.Reader()), nil }
 		out.Body, out.ContentLength, out.Trailer = io.NopCloser(x.body.Reader()), x.body.Size(), in.Trailer
-		if len(in.Trailer) > 0 {
+		if x.decision.Rule == rules.Registry {
+			out.Trailer = nil
+		}
+		if len(out.Trailer) > 0 {
 			out.ContentLength = -1
 		}
 	}
@@ -144,9 +165,12 @@ func (x *exchange) outboundHeader() http.Header {
 	wantsTrailers := httpguts.HeaderValuesContainsToken(header["Te"], "trailers")
 	removeHopByHop(header)
 	for name := range header {
-		if strings.HasPrefix(name, "X-Cage-") {
+		if strings.HasPrefix(name, "X-Cage-") || x.decision.Rule == rules.Registry && !rules.RegistryHeader(name) {
 			delete(header, name)
 		}
+	}
+	if x.decision.Rule == rules.Registry {
+		header.Set("User-Agent", "cage")
 	}
 	if wantsTrailers {
 		header.Set("Te", "trailers")

@@ -38,7 +38,7 @@ func (x *exchange) parse() error {
 	if err != nil {
 		return &denial{rule: rules.BadRequest, detail: "its host is not valid: " + err.Error()}
 	}
-	x.about.host = to.Authority(secure)
+	x.about.host, x.about.to = to.Authority(secure), to
 	switch {
 	case tunnel == nil && in.URL.Scheme != "http" && in.URL.Scheme != "https", in.URL.Opaque != "":
 		return &denial{rule: rules.BadRequest, detail: "a request to the proxy needs a whole http or https URL"}
@@ -49,11 +49,12 @@ func (x *exchange) parse() error {
 		return err
 	}
 	x.request = rules.Request{
-		Endpoint: to, TLS: secure, Method: in.Method, Path: path,
+		Endpoint: to, TLS: secure, Method: in.Method, Path: path, Query: in.URL.RawQuery,
 		Overrides: slices.Concat(in.Header["X-Http-Method-Override"], in.Header["X-Http-Method"], in.Header["X-Method-Override"]),
 		Sends:     in.ContentLength != 0 || x.websocket,
 		Git:       rules.ClassifyGit(in.Method, path, in.URL.RawQuery, strings.Join(in.Header["Content-Type"], ",")),
 	}
+	x.request.Credentials, x.request.SignsIn = rules.Keys(x.state.policy, to.Host, in.Header)
 	return nil
 }
 
@@ -101,24 +102,27 @@ func (x *exchange) scanHead() *denial {
 		if f.Rule == scan.Unscannable || len(hidden) >= scan.DefaultMaxFindings {
 			f.Start, f.End = 0, len(head) // The scan stopped early.
 		}
+		if f.End > queryEnd && len(x.request.Overrides) > 0 {
+			x.about.hidden = true // A suggested rule would name those methods.
+		}
 		if f.Start < methodEnd {
-			x.about.action = redacted
+			x.about.action, x.about.hidden = redacted, true
 		}
 		if f.Start < hostEnd && f.End > methodEnd {
-			x.about.host = redacted
+			x.about.host, x.about.to, x.about.hidden = redacted, rules.Endpoint{}, true
 		}
 		if f.Start < pathEnd && f.End > hostEnd {
-			x.about.path = "/" + redacted
+			x.about.path, x.about.hidden = "/"+redacted, true
 		}
 	}
-	switch {
-	case len(findings) == 0:
+	if len(findings) == 0 {
 		return nil
-	case findings[0].Start < queryEnd:
-		return found("the URL", findings[0])
-	default:
-		return found("a header", findings[0])
 	}
+	inURL := 0
+	for inURL < len(findings) && findings[inURL].Start < queryEnd {
+		inURL++
+	}
+	return refuseFor(append(listed("the URL", findings[:inURL]), listed("a header", findings[inURL:])...))
 }
 
 func appendFields(text []byte, fields http.Header) []byte {

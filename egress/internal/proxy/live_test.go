@@ -166,7 +166,7 @@ func TestARawGrantDoesNotCarryASecretInItsName(t *testing.T) {
 func TestAClientThatWaitsForAGreetingIsTold(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.contains(string(must.Get(io.ReadAll(w.open(way{redirected: true}, "db.test:3306")))(t)), "cage allow BRANCH db.test:3306 --tcp")
+	w.contains(string(must.Get(io.ReadAll(w.open(way{redirected: true}, "db.test:3306")))(t)), `cage allow 'it'\''s' db.test:3306 --tcp`)
 }
 
 func TestEveryKindOfConnectionGivesItsPlaceBack(t *testing.T) {

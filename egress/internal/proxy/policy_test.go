@@ -6,11 +6,9 @@ import (
 	"encoding/pem"
 	"net"
 	"net/http"
-	"net/http/cgi"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -47,7 +45,7 @@ func TestARedirectIsJudgedByItsOwnName(t *testing.T) {
 	})
 	got := w.do(w.client(way{}), w.get("https://first.test/"))
 	w.refused(got, rules.NotAllowed)
-	w.contains(got.body, "cage allow BRANCH second.test")
+	w.contains(got.body, `cage allow 'it'\''s' second.test --method GET,HEAD`)
 }
 
 func TestRestrictWrites(t *testing.T) {
@@ -65,38 +63,6 @@ func TestRestrictWrites(t *testing.T) {
 		w.refused(w.do(client, r), rules.WriteRefused)
 	}
 	w.refused(w.do(w.client(way{}), w.get("https://echo.test/", "Connection", "Upgrade", "Upgrade", "websocket")), rules.WriteRefused)
-}
-
-func TestRealGitFetchesButDoesNotPush(t *testing.T) {
-	w, dir := newWorld(t, mode(policy.RestrictWrites)), t.TempDir()
-	must.Do(t, os.WriteFile(filepath.Join(dir, "ca.crt"), []byte(w.policy.CA.Cert), 0o600))
-	git := func(args ...string) (string, error) {
-		cmd := exec.Command("git", append([]string{"-c", "user.name=a", "-c", "user.email=a@example.test"}, args...)...)
-		cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_NOSYSTEM=1", "https_proxy=http://" + w.proxied.Addr().String(), "GIT_SSL_CAINFO=" + filepath.Join(dir, "ca.crt")}
-		out, err := cmd.CombinedOutput()
-		return string(out), err
-	}
-	must.Get(git("init", "r"))(t)
-	must.Get(git("-C", "r", "config", "http.receivepack", "true"))(t)
-	for i := range 30 { // Enough wants for git to compress its request.
-		must.Get(git("-C", "r", "commit", "--allow-empty", "-m", "m"))(t)
-		must.Get(git("-C", "r", "branch", strings.Repeat("b", i+1)))(t)
-	}
-	backend := &cgi.Handler{Path: must.Get(exec.LookPath("git"))(t), Args: []string{"http-backend"}, Env: []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1"}}
-	w.handle(backend.ServeHTTP)
-	for _, args := range []string{"-c protocol.version=0 clone https://git.test/r v0", "clone --depth 2 https://git.test/r shallow", "clone https://git.test/r v2"} {
-		if out, err := git(strings.Fields(args)...); err != nil {
-			t.Fatalf("git %s: %v\n%s", args, err, out)
-		}
-	}
-	if !slices.ContainsFunc(w.trace().arrivals, func(a arrival) bool { return a.Header.Get("Content-Encoding") == "gzip" }) {
-		t.Error("git compressed no request")
-	}
-	w.apply(mode(policy.Open))
-	out, err := git("-C", "v2", "push", "origin", "HEAD:refs/heads/new")
-	if w.contains(out, "rule network.git-push"); err == nil || len(w.trace().arrivals) > 0 {
-		t.Error("the push went out")
-	}
 }
 
 func TestTargetServerNameAndHostMustAgree(t *testing.T) {
@@ -122,7 +88,7 @@ func TestTargetServerNameAndHostMustAgree(t *testing.T) {
 
 func TestAForgottenAddressStillServesHTTP(t *testing.T) {
 	w := newWorld(t)
-	conn := tls.Client(w.open(way{redirected: true}, "198.18.0.1:443"), w.trust("echo.test"))
+	conn := tls.Client(w.open(way{redirected: true}, "28.18.0.1:443"), w.trust("echo.test"))
 	w.allowed(w.say(conn, "GET / HTTP/1.1\r\nHost: echo.test\r\n\r\n"), rules.OpenMode)
 }
 

@@ -49,15 +49,15 @@ func (s *Server) serveRaw(ctx context.Context, st *state, c *client, to rules.En
 	}
 	copies.Wait()
 	if d, ok := errors.AsType[*denial](context.Cause(ctx)); ok {
-		s.recordDenial(about, d)
+		s.recordDenial(about, s.withNeeds(d, about, nil))
 	}
 }
 
 func (s *Server) openRaw(ctx context.Context, st *state, c *client, to rules.Endpoint, grant rules.Decision, about subject) (net.Conn, error) {
 	if findings := st.scanner.Bytes([]byte(to.Host + "\n" + c.asked)); len(findings) > 0 {
-		return nil, found("the host name", findings[0])
+		return nil, found("the host name", findings)
 	}
-	route, err := s.route(ctx, st, to, grant, about, Outcome{audit.Unscanned, grant.Rule}, grant.Name)
+	route, err := s.route(ctx, st, to, grant, about, audit.Record{Verdict: audit.Unscanned, Rule: string(grant.Rule), Detail: grant.Name})
 	if err != nil {
 		return nil, err
 	}
@@ -65,15 +65,18 @@ func (s *Server) openRaw(ctx context.Context, st *state, c *client, to rules.End
 }
 
 // route is the last check, and writes the audit line of what passes it.
-func (s *Server) route(ctx context.Context, st *state, to rules.Endpoint, d rules.Decision, about subject, outcome Outcome, detail string) (*dial.Route, error) {
-	route, err := st.dialer.Route(ctx, to, d.Private)
-	if errors.Is(err, dial.ErrPrivate) {
-		return nil, &denial{rule: rules.PrivateAddress}
+func (s *Server) route(ctx context.Context, st *state, to rules.Endpoint, d rules.Decision, about subject, line audit.Record) (*dial.Route, error) {
+	route, err := st.dialer.Route(ctx, to, d)
+	switch {
+	case errors.Is(err, dial.ErrPrivate), errors.Is(err, dial.ErrReserved):
+		return nil, &denial{rule: rules.PrivateAddress, cause: err}
+	case errors.Is(err, dial.ErrUnknownName), errors.Is(err, dial.ErrUnchecked):
+		return nil, &denial{rule: rules.PrivateAddress, cause: err, detail: err.Error()}
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if err := s.record(about, outcome, detail); err != nil {
+	if err := s.record(about, line); err != nil {
 		return nil, err
 	}
 	return route, err

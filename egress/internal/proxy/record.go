@@ -45,26 +45,28 @@ func (s *Server) Counters() Counters {
 // subject is what a decision was about, in words that hold no secret.
 type subject struct {
 	action, host, path string
+	// to is zero where the host is not known, or may hold a secret.
+	to rules.Endpoint
+	// hidden says that some of it may hold a secret, so that no rule can be suggested.
+	hidden bool
 }
 
-// record writes one audit line. What it cannot record must not go out.
-func (s *Server) record(about subject, outcome Outcome, detail string) error {
+// record completes and writes one audit line. What it cannot record must not go out.
+func (s *Server) record(about subject, line audit.Record) error {
 	s.tally.mu.Lock()
 	if s.tally.decisions == nil {
 		s.tally.decisions = map[Outcome]int64{}
 	}
-	s.tally.decisions[outcome]++
+	s.tally.decisions[Outcome{line.Verdict, rules.Rule(line.Rule)}]++
 	s.tally.mu.Unlock()
-	err := s.log.Write(audit.Record{
-		Action: about.action, Target: about.host + about.path,
-		Verdict: outcome.Verdict, Rule: string(outcome.Rule), Detail: detail,
-	})
-	if err != nil {
+	line.Action, line.Target, line.Host, line.Port = about.action, about.host+about.path, about.to.Host, about.to.Port
+	if s.log.Write(line) != nil {
 		return &denial{rule: rules.AuditFailed}
 	}
 	return nil
 }
 
 func (s *Server) recordDenial(about subject, d *denial) {
-	_ = s.record(about, Outcome{audit.Refused, d.rule}, d.detail) // It is refused either way.
+	// It is refused either way.
+	_ = s.record(about, audit.Record{Verdict: audit.Refused, Rule: string(d.rule), Detail: d.detail, Needs: d.needs, Findings: d.findings})
 }

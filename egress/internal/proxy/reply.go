@@ -51,6 +51,9 @@ func (x *exchange) adapt(ctx context.Context, reply *http.Response) error {
 		}
 		body.Reader = x.state.masker.Reader(content)
 	}
+	if x.charged {
+		body.Reader = x.learn(reply, body.Reader)
+	}
 	if reply.Body != http.NoBody {
 		reply.Body = body
 	}

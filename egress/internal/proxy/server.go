@@ -20,6 +20,7 @@ import (
 
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/report"
+	"cage.dev/cage/egress/internal/allowance"
 	"cage.dev/cage/egress/internal/dial"
 	"cage.dev/cage/egress/internal/names"
 	"cage.dev/cage/egress/internal/spool"
@@ -48,8 +49,12 @@ type Options struct {
 	// ScratchDir holds large bodies, of up to MaxBody bytes, while they are scanned.
 	ScratchDir string
 	MaxBody    int64
-	Audit      io.Writer
-	Now        func() time.Time
+	// StateDir keeps the allowance.
+	StateDir string
+	// Branch is the sandbox's, for the commands that refusals suggest.
+	Branch string
+	Audit  io.Writer
+	Now    func() time.Time
 }
 
 // Server is the proxy. It is safe for concurrent use.
@@ -60,6 +65,7 @@ type Server struct {
 	tally   tally
 	flights flights
 	spool   *spool.Store
+	meter   *allowance.Meter
 	tls     *tls.Config
 	goproxy *goproxy.ProxyHttpServer
 	forge   *http.Transport
@@ -72,7 +78,7 @@ type Server struct {
 	// admitted hands connections to the HTTP server.
 	admitted *queue
 	// Each of these holds as many turns as may be taken at once.
-	connections, requests, shortScans, longScans, parses chan struct{}
+	connections, requests, shortScans, longScans, maskings chan struct{}
 }
 
 // New returns a Server under a first policy document, which must be good.
@@ -85,6 +91,7 @@ func New(options Options, document []byte) (*Server, error) {
 		options: options,
 		log:     audit.NewLog(options.Audit, first.policy.Sandbox, audit.Egress),
 		spool:   spool.NewStore(options.ScratchDir, options.MaxBody),
+		meter:   allowance.Open(options.StateDir),
 		goproxy: newGoproxy(),
 		buffers: newBuffers(),
 		forge: &http.Transport{
@@ -99,7 +106,7 @@ func New(options Options, document []byte) (*Server, error) {
 		requests:    make(chan struct{}, maxRequests),
 		shortScans:  make(chan struct{}, shortScans),
 		longScans:   make(chan struct{}, longScans),
-		parses:      make(chan struct{}, 1),
+		maskings:    make(chan struct{}, 1),
 	}
 	s.tls = &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"h2", "http/1.1", "http/1.0"}, MinVersion: tls.VersionTLS12}
 	s.tls.GetConfigForClient = s.configForForge

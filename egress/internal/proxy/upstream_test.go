@@ -42,10 +42,9 @@ func TestACompanyProxy(t *testing.T) {
 	}()
 	client := w.client(way{})
 	for target, want := range map[string][]string{
-		"https://echo.test":    {"resolve echo.test.", "dial proxy.test:3128", "company CONNECT echo.test:443"},
-		"http://plain.test":    {"resolve plain.test.", "dial proxy.test:3128", "company GET plain.test"},
-		"https://missing.test": {"resolve missing.test.", "dial proxy.test:3128", "company CONNECT missing.test:443"},
-		"https://near.test":    {"resolve near.test.", "dial " + publicAddr + ":443"},
+		"https://echo.test": {"resolve echo.test.", "dial proxy.test:3128", "company CONNECT echo.test:443"},
+		"http://plain.test": {"resolve plain.test.", "dial proxy.test:3128", "company GET plain.test"},
+		"https://near.test": {"resolve near.test.", "dial " + publicAddr + ":443"},
 	} {
 		got := w.do(client, w.get(target))
 		if diff := cmp.Diff(want, w.trace().outbound); diff != "" || got.body != "hello" {
@@ -53,6 +52,10 @@ func TestACompanyProxy(t *testing.T) {
 		}
 	}
 	w.refused(w.do(client, w.get("https://inside.test/")), rules.PrivateAddress)
+
+	if needs := w.refused(w.do(client, w.get("https://missing.test/")), rules.PrivateAddress).Needs; needs == nil || !needs.Private {
+		t.Errorf("a name that only the proxy may know needs %+v", needs)
+	}
 
 	greeting := make([]byte, len("hi "))
 	must.Get(io.ReadFull(w.open(way{}, "db.test:5432"), greeting))(t)

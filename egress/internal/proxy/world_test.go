@@ -50,11 +50,11 @@ type arrival struct {
 // it resolves to are never dialled: its dialer maps each port to a listener.
 type world struct {
 	*testing.T
-	server  *proxy.Server
-	policy  policy.Egress
-	worldCA policy.KeyPair
-	names   *names.Table
-	scratch string
+	server         *proxy.Server
+	policy         policy.Egress
+	worldCA        policy.KeyPair
+	names          *names.Table
+	scratch, state string
 	// skew moves the Server's clock; logFails breaks its audit log.
 	skew              atomic.Int64
 	logFails          atomic.Bool
@@ -77,7 +77,7 @@ func newWorld(t *testing.T, edits ...func(*policy.Egress)) *world {
 func newWorldOn(t *testing.T, newListener func() (net.Listener, error), edits ...func(*policy.Egress)) *world {
 	w := &world{
 		newListener: newListener,
-		T:           t, worldCA: leaftest.CA(t), names: names.NewTable([]string{"svc.cluster.local"}), scratch: t.TempDir(),
+		T:           t, worldCA: leaftest.CA(t), names: names.NewTable([]string{"svc.cluster.local"}), scratch: t.TempDir(), state: t.TempDir(),
 		ports: map[string]net.Listener{}, destinations: make(chan netip.AddrPort, 1),
 	}
 	w.policy = policy.Egress{
@@ -94,7 +94,7 @@ func newWorldOn(t *testing.T, newListener func() (net.Listener, error), edits ..
 		Network: dial.Network{Resolve: w.resolve, Dial: w.dial}, Names: w.names,
 		Destination: func(net.Conn) (netip.AddrPort, error) { return <-w.destinations, nil },
 		Forge:       func(context.Context) (net.Conn, error) { return w.dialPort("forge") },
-		ScratchDir:  w.scratch, MaxBody: maxBody, Audit: w, Now: w.now,
+		ScratchDir:  w.scratch, StateDir: w.state, Branch: "it's", MaxBody: maxBody, Audit: w, Now: w.now,
 	}, must.Get(json.Marshal(w.policy))(t)))(t)
 	w.proxied, w.redirect = w.listen(""), w.listen("")
 	done := make(chan error)

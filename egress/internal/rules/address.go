@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/api/policy"
 )
 
 // Addresses judges what a host resolved to.
@@ -20,7 +21,7 @@ func NewAddresses(clusterCIDRs []string, pod, node []netip.Addr) (Addresses, err
 	a := Addresses{
 		pod: pod,
 		private: prefixes("0.0.0.0/8", "100.64.0.0/10", "192.0.0.0/24", "198.18.0.0/15", "240.0.0.0/4",
-			"::/96", "::ffff:0:0:0/96", "64:ff9b:1::/48", "100::/64", "2001::/32", "fec0::/10"),
+			"::/96", "::ffff:0:0:0/96", "64:ff9b:1::/48", "100::/64", "2001::/32", "fec0::/10", policy.GKEServices),
 		// Clouds' metadata services that are not on a link-local address.
 		metadata: prefixes("100.100.100.200/32", "168.63.129.16/32", "192.0.0.192/32",
 			"fd00:ec2::/32", "fd20:ce::254/128", "fd00:c1::a9fe:a9fe/128"),
@@ -51,13 +52,19 @@ func (a Addresses) Permit(to Endpoint, addr netip.Addr, private bool) bool {
 		return false
 	case (addr.IsLoopback() || slices.Contains(a.pod, addr)) && slices.Contains(ownPorts, to.Port):
 		return false
-	case addr.IsLinkLocalUnicast() || contains(a.metadata, addr):
+	case a.Metadata(addr):
 		return private && named
 	case addr.IsLoopback() || addr.IsPrivate() || contains(a.private, addr):
 		return private
 	default:
 		return true
 	}
+}
+
+// Metadata reports whether addr is one that only a rule for that very address opens.
+func (a Addresses) Metadata(addr netip.Addr) bool {
+	addr = a.embedded(addr.WithZone("").Unmap())
+	return addr.IsLinkLocalUnicast() || contains(a.metadata, addr)
 }
 
 // embedded returns the IPv4 address that a gateway would translate addr to, or addr.

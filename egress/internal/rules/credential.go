@@ -75,13 +75,40 @@ func DecideUse(p *policy.Egress, used policy.Credential, r Request, now time.Tim
 		return Decision{Rule: CredentialExpired, Name: used.Name}
 	}
 	c := p.Credentials[i]
-	routed := len(c.Routes) == 0 || slices.ContainsFunc(c.Routes, func(route policy.Route) bool {
-		return r.within(route.Methods) && Under(r.Path, route.PathPrefix)
-	})
-	if !r.TLS || !routed || !policy.MatchAny(c.Hosts, r.Host) {
+	if !inScope(c, r) {
 		return Decision{Rule: CredentialScope, Name: c.Name}
 	}
 	return Decision{Allowed: true}
+}
+
+// inScope takes a registry's audit for a read, since npm sends its token with one.
+func inScope(c policy.Credential, r Request) bool {
+	routed := len(c.Routes) == 0 || slices.ContainsFunc(c.Routes, func(route policy.Route) bool {
+		return (r.within(route.Methods) || listed(route.Methods, "GET") && isAudit(r)) && Under(r.Path, route.PathPrefix)
+	})
+	return r.TLS && routed && policy.MatchAny(c.Hosts, r.Host)
+}
+
+// onCredentialRoute reports whether r goes to the user's own account, as a token of theirs may. A key for
+// a model API that is not the agent's does not count: its calls are not checked for the provider's tools.
+func onCredentialRoute(p *policy.Egress, r Request) bool {
+	return r.Port == DefaultPort(true) && slices.ContainsFunc(p.Credentials, func(c policy.Credential) bool {
+		return slices.Contains(r.Credentials, c.Name) && !policy.Provider(c.Name).Known() && inScope(c, r)
+	})
+}
+
+// Keys returns the Credentials and SignsIn of a request to host.
+func Keys(p *policy.Egress, host string, headers map[string][]string) (credentials []string, signsIn bool) {
+	bound := Bound(p, host)
+	for name, values := range headers {
+		signsIn = signsIn || name == "Authorization"
+		for _, c := range bound {
+			if strings.EqualFold(c.Header, name) && slices.ContainsFunc(values, func(v string) bool { _, ok := swapped(v, c); return ok }) {
+				credentials = append(credentials, c.Name)
+			}
+		}
+	}
+	return credentials, signsIn
 }
 
 // swapped accepts the placeholder alone, after a known scheme, or as

@@ -18,6 +18,11 @@ type Request struct {
 	Overrides []string
 	// Path is as it was sent, with its escapes.
 	Path string
+	// Query is as it was sent.
+	Query string
+	// Credentials names those whose placeholder it carries. SignsIn says that it has an Authorization header.
+	Credentials []string
+	SignsIn     bool
 	// Sends says that it has a body or opens a WebSocket.
 	Sends bool
 	Git   GitOperation
@@ -41,6 +46,8 @@ func Decide(p *policy.Egress, r Request, now time.Time) Decision {
 	switch {
 	case forge:
 		return Decision{Allowed: true, Rule: Forge}
+	case policy.CopilotHost(r.Host) && (MayBeUnder(r.Path, "/mcp") || MayBeUnder(r.Path, "/agents")):
+		return Decision{Rule: ForgeMCP}
 	case r.Git == Push:
 		return Decision{Rule: GitPush}
 	default:
@@ -48,10 +55,20 @@ func Decide(p *policy.Egress, r Request, now time.Time) Decision {
 	}
 }
 
-// MayRead reports whether the mode and the allow rules would let r, a request
-// to the forge, read from any other public host.
-func MayRead(p *policy.Egress, r Request, now time.Time) bool {
-	return p.Mode == policy.Open || p.Mode == policy.RestrictWrites || grant(p, r, now).Allowed
+// DecideAnonymous judges r, a request to the forge, as a read of any other public host.
+// Which requests are reads is the dispatcher's to say.
+func DecideAnonymous(p *policy.Egress, r Request, now time.Time) Decision {
+	d := grant(p, r, now)
+	switch {
+	case d.Allowed:
+		return d
+	case p.Mode == policy.Open:
+		return Decision{Allowed: true, Rule: OpenMode}
+	case p.Mode == policy.RestrictWrites:
+		return Decision{Allowed: true, Rule: Read}
+	default:
+		return d
+	}
 }
 
 func grant(p *policy.Egress, r Request, now time.Time) Decision {
@@ -71,7 +88,11 @@ func grant(p *policy.Egress, r Request, now time.Time) Decision {
 		return Decision{Allowed: true, Rule: OpenMode}
 	case p.Mode != policy.RestrictWrites:
 		return Decision{Rule: NotAllowed}
-	case r.within([]string{"GET", "HEAD"}):
+	case onCredentialRoute(p, r):
+		return Decision{Allowed: true, Rule: CredentialRoute}
+	case toRegistry(p, r):
+		return Decision{Allowed: true, Rule: Registry}
+	case r.reads():
 		return Decision{Allowed: true, Rule: Read}
 	default:
 		return Decision{Rule: WriteRefused}
@@ -88,6 +109,9 @@ func DecideRaw(p *policy.Egress, to Endpoint, now time.Time) Decision {
 	}
 	if domain := policy.Blocklisted(p.Blocklist, to.Host); domain != "" {
 		return Decision{Rule: Blocklist, Name: domain}
+	}
+	if policy.CopilotHost(to.Host) {
+		return Decision{Rule: ForgeMCP}
 	}
 	allowed := bestAllow(p, to, now, func(rule policy.Rule) bool {
 		return rule.RawTCP && len(rule.Ports) > 0 && len(rule.Methods) == 0 && rule.PathPrefix == ""
@@ -115,7 +139,7 @@ func bestAllow(p *policy.Egress, to Endpoint, now time.Time, fits func(policy.Ru
 	for _, rule := range p.Allow {
 		port := slices.Contains(rule.Ports, int32(to.Port)) || len(rule.Ports) == 0 && (to.Port == 80 || to.Port == 443)
 		better := !best.Allowed || rule.Private && !best.Private
-		if better && port && policy.MatchHost(rule.Host, to.Host) && !expired(rule.ExpiresAt, now) && fits(rule) {
+		if better && port && policy.MatchHost(rule.Host, to.Host) && inForce(rule, now) && fits(rule) {
 			best = Decision{Allowed: true, Rule: AllowRule, Name: rule.Name, Private: rule.Private}
 		}
 	}
@@ -123,8 +147,12 @@ func bestAllow(p *policy.Egress, to Endpoint, now time.Time, fits func(policy.Ru
 }
 
 func denyCovers(rule policy.Rule, to Endpoint, now time.Time) bool {
-	return policy.MatchHost(rule.Host, to.Host) && !expired(rule.ExpiresAt, now) &&
+	return policy.Denies(rule.Host, to.Host) && inForce(rule, now) &&
 		(len(rule.Ports) == 0 || slices.Contains(rule.Ports, int32(to.Port)))
+}
+
+func inForce(rule policy.Rule, now time.Time) bool {
+	return !now.Before(rule.StartsAt) && !expired(rule.ExpiresAt, now)
 }
 
 func expired(at, now time.Time) bool {
@@ -139,6 +167,8 @@ func (r Request) methods() []string {
 	}
 	return methods
 }
+
+func (r Request) reads() bool { return r.within([]string{"GET", "HEAD"}) }
 
 // within reports whether a list of methods, where empty means all, covers all that r could be.
 func (r Request) within(list []string) bool {

@@ -29,7 +29,7 @@ func request(t *testing.T, line string) rules.Request {
 		t.Fatal(err)
 	}
 	git := rules.ClassifyGit(method, u.EscapedPath(), u.RawQuery, "application/x-git-upload-pack-request")
-	return rules.Request{Endpoint: to, TLS: tls, Method: method, Path: u.EscapedPath(), Git: git}
+	return rules.Request{Endpoint: to, TLS: tls, Method: method, Path: u.EscapedPath(), Query: u.RawQuery, Git: git}
 }
 
 func testPolicy(mode policy.Mode) *policy.Egress {
@@ -37,13 +37,14 @@ func testPolicy(mode policy.Mode) *policy.Egress {
 		Mode: mode, Blocklist: []string{"paste.test"}, ForgeHosts: []string{"github.com", "*.github.com"},
 		ModelAPIs: []policy.ModelAPI{{Provider: policy.OpenAI, Host: "model.test"}},
 		Allow: []policy.Rule{
-			{Host: "*.ok.test"}, {Host: "paste.test"}, {Host: "203.0.113.9"}, {Host: "xn--bcher-kva.test"},
+			{Host: "*.ok.test"}, {Host: "*.githubcopilot.com"}, {Host: "paste.test"}, {Host: "203.0.113.9"}, {Host: "xn--bcher-kva.test"},
 			{Host: "port.test", Ports: []int32{8443}}, {Host: "read.test", Methods: []string{"get"}}, {Host: "path.test", PathPrefix: "/v1/"},
 			{Host: "old.test", ExpiresAt: now}, {Host: "new.test", ExpiresAt: now.Add(time.Second)},
 			{Host: "*.test", Ports: []int32{5432}, RawTCP: true}, {Host: "*.com", Ports: []int32{22}, RawTCP: true},
 		},
 		Deny: []policy.Rule{
 			{Host: "no.ok.test"}, {Host: "part.ok.test", Methods: []string{"POST"}, PathPrefix: "/admin"},
+			{Host: "*.wild.ok.test"}, {Host: "later.ok.test", StartsAt: now.Add(time.Second)}, {Host: "again.ok.test", StartsAt: now},
 			{Host: "was.ok.test", ExpiresAt: now}, {Host: "gist.github.com", Ports: []int32{443}}, {Host: "model.test", PathPrefix: "/files"},
 		},
 	}
@@ -64,6 +65,11 @@ func TestDecide(t *testing.T) {
 		"PUT https://old.test": write, "PUT https://new.test": always(rules.AllowRule), "PUT https://was.ok.test": always(rules.AllowRule),
 		"GET http://no.ok.test:81": always(rules.DenyRule), "GET http://gist.github.com": always(rules.DenyRule), "GET https://model.test/files": always(rules.DenyRule),
 		"post https://part.ok.test/ADMIN/x": always(rules.DenyRule), "GET https://part.ok.test/admin": always(rules.AllowRule),
+		"GET https://a.b.no.ok.test": always(rules.DenyRule), "GET https://wild.ok.test": always(rules.DenyRule), "GET https://nono.ok.test": always(rules.AllowRule),
+		"GET https://later.ok.test": always(rules.AllowRule), "GET https://again.ok.test": always(rules.DenyRule),
+		"POST https://api.githubcopilot.com/mcp/": always(rules.ForgeMCP), "GET http://api.business.githubcopilot.com:81/MCP/x/all": always(rules.ForgeMCP),
+		"POST https://api.githubcopilot.com/a/%2e%2e/mcp": always(rules.ForgeMCP), "POST https://copilot-api.acme.ghe.com/mcp": always(rules.ForgeMCP),
+		"POST https://api.githubcopilot.com/agents/swe": always(rules.ForgeMCP), "POST https://api.githubcopilot.com/chat/completions": always(rules.AllowRule),
 		"GET https://paste.test": always(rules.Blocklist), "GET http://a.paste.test:81": always(rules.Blocklist), "GET https://toothpaste.test": read,
 		"GET https://203.0.113.8": always(rules.BareIP), "GET https://[2001:db8::1]": always(rules.BareIP),
 		"PUT https://[::ffff:203.0.113.9]": always(rules.AllowRule),
@@ -94,6 +100,7 @@ func TestDecide(t *testing.T) {
 func TestDecideRaw(t *testing.T) {
 	for address, want := range map[string]rules.Rule{
 		"db.test:5432": rules.RawGrant, "example.com:22": rules.RawGrant, "db.test:5433": rules.RawTCP, "a.ok.test:443": rules.RawTCP,
+		"api.githubcopilot.com:22": rules.ForgeMCP, "a.no.ok.test:5432": rules.DenyRule, "later.ok.test:5432": rules.RawGrant,
 		"github.com:22": rules.RawTCP, "ssh.github.com:22": rules.RawTCP, "paste.test:5432": rules.Blocklist, "part.ok.test:5432": rules.DenyRule,
 	} {
 		got := rules.DecideRaw(testPolicy(policy.Open), request(t, "GET http://"+address).Endpoint, now)
@@ -176,8 +183,8 @@ func TestAddresses(t *testing.T) {
 	}
 	// What is permitted with no rule, under a private rule for a name, and under one for the address itself.
 	for want, list := range map[[3]bool]string{
-		{true, true, true}: "8.8.8.8 203.0.113.10 192.0.2.9 198.51.100.200 2001:db8::1 2606:4700::1 64:ff9b::808:808",
-		{false, true, true}: "127.0.0.1 ::1 10.0.0.1 172.16.0.1 192.168.0.1 100.64.0.1 198.18.0.1 0.0.0.1 240.0.0.1 fd00::1 fec0::1 ::ffff:10.0.0.1 " +
+		{true, true, true}: "8.8.8.8 34.118.240.1 203.0.113.10 192.0.2.9 198.51.100.200 2001:db8::1 2606:4700::1 64:ff9b::808:808",
+		{false, true, true}: "127.0.0.1 ::1 10.0.0.1 172.16.0.1 192.168.0.1 100.64.0.1 198.18.0.1 34.118.224.1 34.118.239.254 0.0.0.1 240.0.0.1 fd00::1 fec0::1 ::ffff:10.0.0.1 " +
 			"::10.0.0.1 64:ff9b::a00:1 2002:7f00:1:: 198.51.100.1 192.0.2.7 192.0.2.8",
 		{false, false, true}:  "169.254.169.254 ::ffff:169.254.169.254 64:ff9b::a9fe:a9fe 169.254.170.2 fe80::1 fe80::1%eth0 fd00:ec2::254 100.100.100.200 168.63.129.16",
 		{false, false, false}: "0.0.0.0 :: 224.0.0.1 ff02::1",

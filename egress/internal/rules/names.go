@@ -2,6 +2,8 @@
 // request and the time. The zero Decision refuses, and deny beats allow.
 package rules
 
+import "cage.dev/cage/api/audit"
+
 // Rule is the stable name of a reason, as refusals and audit lines give it.
 type Rule string
 
@@ -12,6 +14,9 @@ const (
 	AllowRule Rule = "network.allow"
 	ModelAPI  Rule = "network.model-api"
 	RawGrant  Rule = "network.raw-grant"
+	Registry  Rule = "network.registry"
+	// CredentialRoute is a request that carries a token of the user's, within that token's scope.
+	CredentialRoute Rule = "network.credential"
 	// Forge is never logged: the dispatcher decides and logs those requests.
 	Forge        Rule = "network.forge"
 	SecretMasked Rule = "secret.masked"
@@ -23,6 +28,9 @@ const (
 	Blocklist      Rule = "network.blocklist"
 	NotAllowed     Rule = "network.not-allowed"
 	WriteRefused   Rule = "network.write"
+	Allowance      Rule = audit.RuleAllowance
+	ReadSize       Rule = "network.read-size"
+	ForgeMCP       Rule = "network.forge-mcp"
 	BareIP         Rule = "network.bare-ip"
 	PrivateAddress Rule = "network.private-address"
 	HostMismatch   Rule = "network.host-mismatch"
@@ -56,3 +64,6 @@ type Decision struct {
 	// Private lets the host be on a private address.
 	Private bool
 }
+
+// Listed reports whether something other than the mode allowed it.
+func (d Decision) Listed() bool { return d.Allowed && d.Rule != OpenMode && d.Rule != Read }

@@ -31,6 +31,10 @@ func (h handler) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	metric(w, "cage_egress_goroutines", "gauge", "Goroutines in the egress.", int64(runtime.NumGoroutine()))
 	metric(w, "cage_egress_memory_bytes", "gauge", "Memory that the egress's runtime holds.", int64(memory.Sys-memory.HeapReleased))
 	metric(w, "cage_egress_policy_ok", "gauge", "1 while the egress's policy is good.", one(state.Egress.PolicyError == ""))
+	if a := state.Allowance; a != nil {
+		metric(w, "cage_egress_allowance_spent_bytes", "gauge", "What reads of unlisted hosts have carried out.", a.Spent)
+		metric(w, "cage_egress_allowance_limit_bytes", "gauge", "What reads of unlisted hosts may carry out.", a.Limit)
+	}
 	metric(w, "cage_dispatcher_up", "gauge", "1 while the dispatcher answers.", one(state.Dispatcher != nil))
 	if state.Dispatcher != nil {
 		metric(w, "cage_dispatcher_policy_ok", "gauge", "1 while the dispatcher's policy is good.", one(state.Dispatcher.PolicyError == ""))

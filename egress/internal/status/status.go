@@ -33,6 +33,7 @@ const (
 // Egress is the proxy, as the status port sees it.
 type Egress interface {
 	Report() report.Sidecar
+	Allowance() *report.Allowance
 	Facts(asker netip.Addr) *report.Facts
 	Counters() proxy.Counters
 	StatusToken() string
@@ -96,7 +97,7 @@ func (h handler) serveReport(w http.ResponseWriter, r *http.Request) {
 
 func (h handler) report(ctx context.Context) report.Report {
 	dispatcher := h.askDispatcher(ctx)
-	return report.Report{Version: report.Version, Egress: h.egress.Report(), Dispatcher: dispatcher}
+	return report.Report{Version: report.Version, Egress: h.egress.Report(), Dispatcher: dispatcher, Allowance: h.egress.Allowance()}
 }
 
 // askDispatcher returns nil while the dispatcher does not answer.

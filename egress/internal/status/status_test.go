@@ -33,6 +33,8 @@ func (egress) Counters() proxy.Counters {
 	return proxy.Counters{Decisions: map[proxy.Outcome]int64{{Verdict: audit.Refused, Rule: rules.Blocklist}: 3}}
 }
 
+func (egress) Allowance() *report.Allowance { return &report.Allowance{Spent: 5, Limit: 7} }
+
 func (egress) StatusToken() string { return "token" }
 
 func (e egress) StatusCertificate() (*tls.Certificate, error) { return e.issuer.For(report.ServerName) }
@@ -82,11 +84,15 @@ func TestStatusPort(t *testing.T) {
 		}
 	}
 
+	if got := families["cage_egress_allowance_spent_bytes"].GetMetric(); len(got) != 1 || got[0].GetGauge().GetValue() != 5 {
+		t.Errorf("the allowance's metric is %v", got)
+	}
+
 	for _, want := range []*report.Dispatcher{part, nil} {
 		var got report.Report
 		_, text = get(report.Path, "Bearer token")
 		err := json.Unmarshal([]byte(text), &got)
-		if diff := cmp.Diff(report.Report{Version: report.Version, Egress: egress{}.Report(), Dispatcher: want}, got); diff != "" {
+		if diff := cmp.Diff(report.Report{Version: report.Version, Egress: egress{}.Report(), Dispatcher: want, Allowance: egress{}.Allowance()}, got); diff != "" {
 			t.Error(err, diff)
 		}
 		dispatcher.Close()

@@ -1,0 +1,67 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+
+	"cage.dev/cage/api/policy"
+	"cage.dev/cage/egress/internal/modelapi"
+	"cage.dev/cage/egress/internal/rules"
+	"cage.dev/cage/egress/scan"
+)
+
+func (x *exchange) inspectModelCall(ctx context.Context, provider policy.Provider, findings []scan.Finding) error {
+	if len(findings) > 0 {
+		if err := x.mask(ctx, provider, findings); err != nil {
+			return err
+		}
+	}
+	if x.server.state.Load().policy.Mode == policy.Open || x.body.Size() == 0 {
+		return nil
+	}
+	return x.checkProviderFetch(ctx, provider)
+}
+
+// mask replaces the body with a masked, uncompressed one. A body that cannot be masked is refused
+// for its secrets. It takes one request at a time, since it holds all of the body in memory.
+func (x *exchange) mask(ctx context.Context, provider policy.Provider, secrets []scan.Finding) error {
+	done, err := take(ctx, x.server.maskings)
+	if err != nil {
+		return err
+	}
+	defer done()
+	content, err := x.content()
+	if err != nil {
+		return err
+	}
+	document, err := io.ReadAll(content)
+	if err != nil {
+		return found("a body that is too large to mask", secrets)
+	}
+	if document, x.masked, err = x.state.scanner.MaskJSON(provider, document); err != nil {
+		return found("a body that is not JSON", secrets)
+	}
+	return x.replaceBody(bytes.NewReader(document), int64(len(document)))
+}
+
+func (x *exchange) checkProviderFetch(ctx context.Context, provider policy.Provider) error {
+	done, err := x.server.turnToRead(ctx, x.body)
+	if err != nil {
+		return err
+	}
+	defer done()
+	content, err := x.content()
+	if err != nil {
+		return err
+	}
+	feature, err := modelapi.ProviderFetch(provider, content)
+	if err != nil {
+		return &denial{rule: rules.BadRequest, detail: fmt.Sprintf("outside Open mode a model API takes only JSON, of up to %d MiB", maxParsed>>20)}
+	}
+	if feature != modelapi.None {
+		return &denial{rule: rules.ProviderFetch, detail: string(feature)}
+	}
+	return nil
+}
