@@ -100,7 +100,7 @@ func (a *app) install(ctx context.Context, f *installFlags) error {
 	}
 	s.Architecture = runtime.GOARCH
 	namespace := cmp.Or(a.namespace, t.record.Namespace, settings.SandboxNamespace)
-	warnings, err := install.Survey(ctx, t, s, namespace)
+	warnings, err := install.Survey(ctx, t, &s, namespace)
 	if err != nil {
 		return err
 	}
@@ -126,6 +126,7 @@ func (a *app) install(ctx context.Context, f *installFlags) error {
 	}
 	step(fmt.Sprintf("Instance %q is ready on context %q", t.h.Name, t.record.Context))
 	a.say("The floor: %s.", s.Floor)
+	a.askForIntranet(s.Uplink)
 	return nil
 }
 

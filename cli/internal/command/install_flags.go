@@ -33,7 +33,7 @@ func (f *settingFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.cidrs, "cluster-cidr", nil, "address `ranges` of nodes, pods and services, which then count as private")
 	flags.StringArrayVar(&f.uplink.extraCAs, "extra-ca", nil, "PEM `file` of root certificates that the sidecars also trust (repeatable)")
 	flags.StringVar(&f.uplink.proxy, "proxy", "", "`URL` of a company proxy for the sidecars")
-	flags.StringSliceVar(&f.uplink.noProxy, "no-proxy", nil, "`hosts` or *.suffixes to reach without that proxy")
+	flags.StringSliceVar(&f.uplink.noProxy, "no-proxy", nil, "`hosts` or *.suffixes to reach without that proxy; name the intranet's")
 	flags.StringVar(&f.mode, "floor-mode", "", "loosest network `mode`: open, restrict-writes or allowlist")
 	flags.StringSliceVar(&f.denied, "floor-deny", nil, "`hosts` or *.suffixes that no sandbox may reach")
 	flags.BoolVar(&f.noPrivate, "floor-no-private", false, "let no sandbox reach private hosts")

@@ -45,7 +45,7 @@ sandbox. The instance remembers each flag; give an empty value to clear one.`,
 	f.vm.register(flags)
 	flags.StringArrayVar(&f.extraCAs, "extra-ca", nil, "PEM `file` of root certificates that the sidecars and image pulls also trust (repeatable)")
 	flags.StringVar(&f.proxy, "proxy", "", "`URL` of a company proxy for the sidecars and image pulls")
-	flags.StringSliceVar(&f.noProxy, "no-proxy", nil, "`hosts` or *.suffixes to reach without that proxy")
+	flags.StringSliceVar(&f.noProxy, "no-proxy", nil, "`hosts` or *.suffixes to reach without that proxy; name the intranet's")
 	flags.StringVar(&f.dns, "dns", "", "resolver's `address` (default: the host's)")
 	flags.StringVar(&f.netns, "uplink-netns", "", "local driver: network `namespace`, by name or path, that traffic leaves from (default: the host's)")
 	return cmd
@@ -72,7 +72,16 @@ func (a *app) up(ctx context.Context, f upFlags, flags *pflag.FlagSet) error {
 		return err
 	}
 	step(fmt.Sprintf("Instance %q is ready", h.Name))
+	a.askForIntranet(record.Uplink)
 	return nil
+}
+
+// askForIntranet says why sandboxes behind a proxy may be unable to read the web.
+func (a *app) askForIntranet(uplink policy.Uplink) {
+	if uplink.Proxy != "" && len(uplink.NoProxy) == 0 {
+		a.say("If only the proxy resolves public names, cage cannot tell them from the intranet's, and sandboxes reach only listed hosts.")
+		a.say("To open the rest, name the intranet's suffixes, as in: --no-proxy '*.corp.example.com'")
+	}
 }
 
 // applyTo changes what the flags name, and keeps the rest of the record.

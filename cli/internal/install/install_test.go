@@ -34,7 +34,7 @@ func TestTheClusterRemembersItsSettings(t *testing.T) {
 
 func TestSurveyKeepsOffOthersNamespaces(t *testing.T) {
 	for namespace, ok := range map[string]bool{"cage": true, "new": true, "default": false} {
-		if _, err := Survey(t.Context(), admin, someSettings(), namespace); (err == nil) != ok {
+		if _, err := Survey(t.Context(), admin, new(someSettings()), namespace); (err == nil) != ok {
 			t.Errorf("Survey for %q: %v", namespace, err)
 		}
 	}
@@ -56,15 +56,18 @@ func TestJudgeNodes(t *testing.T) {
 	}{
 		{nodes: []corev1.Node{fit, node("linux", "amd64", "198.51.100.7")}},
 		{nodes: []corev1.Node{fit, arm}, warning: "leaves out the linux/arm64 nodes"},
-		{nodes: []corev1.Node{node("linux", "amd64", "203.0.113.7")}, warning: "1 address(es) of nodes and pods, such as 203.0.113.7"},
+		{nodes: []corev1.Node{node("linux", "amd64", "203.0.113.7")}, warning: "1 public address(es) of nodes and pods, such as 203.0.113.7"},
 		{nodes: nil, warning: "no node yet"},
 		{nodes: []corev1.Node{arm, node("windows", "amd64", "")}, err: "for linux/amd64, and the cluster's nodes are linux/arm64, windows/amd64"},
 	} {
-		warnings, err := judgeNodes(tt.nodes, s)
+		warnings, err := judgeNodes(tt.nodes, &s)
 		warning := strings.Join(warnings, "\n")
 		if (warning == "") != (tt.warning == "") || !strings.Contains(warning, tt.warning) || (err == nil) != (tt.err == "") || !strings.Contains(fmt.Sprint(err), tt.err) {
 			t.Errorf("got %q and %v, want %q and %q", warnings, err, tt.warning, tt.err)
 		}
+	}
+	if diff := cmp.Diff([]string{"198.51.100.0/24", "203.0.113.7/32"}, s.Uplink.ClusterCIDRs); diff != "" {
+		t.Error(diff)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -30,7 +29,8 @@ func Installed(ctx context.Context, c client.Client) (settings.Settings, error) 
 }
 
 // Survey returns an error if s could not work on the cluster, and else what an administrator should know.
-func Survey(ctx context.Context, c client.Client, s settings.Settings, namespace string) (warnings []string, err error) {
+// It adds to s the cluster's own addresses that sandboxes would take for the internet's.
+func Survey(ctx context.Context, c client.Client, s *settings.Settings, namespace string) (warnings []string, err error) {
 	policies := admissionv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicy")
 	if _, err := c.RESTMapper().RESTMapping(policies.GroupKind(), policies.Version); meta.IsNoMatchError(err) {
 		return nil, errors.New("the cluster has no ValidatingAdmissionPolicy: cage needs Kubernetes 1.30 or later")
@@ -41,6 +41,9 @@ func Survey(ctx context.Context, c client.Client, s settings.Settings, namespace
 	var nodes corev1.NodeList
 	if err := c.List(ctx, &nodes); err != nil {
 		return nil, fmt.Errorf("list the nodes: %w", err)
+	}
+	if err := surveyServices(ctx, c, &s.Uplink); err != nil {
+		return nil, err
 	}
 	return judgeNodes(nodes.Items, s)
 }
@@ -63,20 +66,18 @@ func checkNamespaces(ctx context.Context, c client.Client, sandboxes string) err
 	return nil
 }
 
-func judgeNodes(nodes []corev1.Node, s settings.Settings) (warnings []string, err error) {
-	fit, others, public := 0, map[string]bool{}, map[string]bool{}
+func judgeNodes(nodes []corev1.Node, s *settings.Settings) (warnings []string, err error) {
+	fit, others := 0, map[string]bool{}
+	var addresses []string
 	for _, node := range nodes {
 		if info := node.Status.NodeInfo; info.OperatingSystem == "linux" && info.Architecture == s.Architecture {
 			fit++
 		} else {
 			others[info.OperatingSystem+"/"+info.Architecture] = true
 		}
-		addresses := slices.Clone(node.Spec.PodCIDRs)
+		addresses = append(addresses, node.Spec.PodCIDRs...)
 		for _, address := range node.Status.Addresses {
 			addresses = append(addresses, address.Address)
-		}
-		for _, address := range addresses {
-			public[address] = countsAsPublic(address, s.Uplink.ClusterCIDRs)
 		}
 	}
 	platforms := strings.Join(slices.Sorted(maps.Keys(others)), ", ")
@@ -89,21 +90,8 @@ func judgeNodes(nodes []corev1.Node, s settings.Settings) (warnings []string, er
 	case len(others) > 0:
 		warnings = append(warnings, fmt.Sprintf("the images are for linux/%s, so cage leaves out the %s nodes", s.Architecture, platforms))
 	}
-	maps.DeleteFunc(public, func(_ string, is bool) bool { return !is })
-	if open := slices.Sorted(maps.Keys(public)); len(open) > 0 {
-		warnings = append(warnings, fmt.Sprintf("sandboxes would take %d address(es) of nodes and pods, such as %s, for the internet's; name their ranges with --cluster-cidr", len(open), open[0]))
+	if added := makePrivate(&s.Uplink, addresses); len(added) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d public address(es) of nodes and pods, such as %s, now count as private; to cover nodes that join later, name their ranges with --cluster-cidr", len(added), added[0]))
 	}
 	return warnings, nil
-}
-
-// countsAsPublic reports whether an address, or the start of a range, is neither private nor in one of the ranges.
-func countsAsPublic(text string, ranges []string) bool {
-	first, _, _ := strings.Cut(text, "/")
-	address, err := netip.ParseAddr(first) // A node has names too.
-	const carrierGradeNAT = "100.64.0.0/10"
-	return err == nil && address.IsGlobalUnicast() && !address.IsPrivate() &&
-		!slices.ContainsFunc(append([]string{carrierGradeNAT}, ranges...), func(r string) bool {
-			prefix, _ := netip.ParsePrefix(r) // A bad range contains nothing.
-			return prefix.Contains(address)
-		})
 }
