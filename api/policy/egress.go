@@ -20,8 +20,8 @@ const (
 	Allowlist Mode = "Allowlist"
 )
 
-// DefaultReadAllowance is the ReadAllowance of a policy that sets none.
-const DefaultReadAllowance = 64 << 10
+// DefaultReadAllowance is the ReadAllowance of a policy that sets none: a day of reading documentation, and half as much again.
+const DefaultReadAllowance = 48 << 10
 
 // GKEServices is GKE's default range for Services. It looks public, and is not routed on the internet.
 const GKEServices = "34.118.224.0/20"

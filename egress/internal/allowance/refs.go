@@ -123,15 +123,15 @@ func (a *advertisement) Write(p []byte) (int, error) {
 }
 
 func (a *advertisement) take(line []byte) {
-	const sha1, sha256 = 40, 64
+	const sha1, sha256, batch = 40, 64, 4096
 	id, name, _ := bytes.Cut(line, []byte(" "))
-	switch {
-	case len(line) == 0:
-		a.refs.add(a.wants)
-		a.wants = nil
-	case len(id) != sha1 && len(id) != sha256, bytes.HasSuffix(name, []byte("^{}\n")), len(a.wants) == maxRefs:
-	default:
+	if (len(id) == sha1 || len(id) == sha256) && !bytes.HasSuffix(name, []byte("^{}\n")) {
 		packet := fmt.Appendf(nil, "%04xwant %s\n", lengthDigits+len("want \n")+len(id), id)
 		a.wants = append(a.wants, maphash.Bytes(a.refs.seed, packet))
+	}
+	// Batches keep lists that arrive together from breaking each other's runs.
+	if len(line) == 0 || len(a.wants) == batch {
+		a.refs.add(a.wants)
+		a.wants = a.wants[:0]
 	}
 }
