@@ -16,6 +16,9 @@ const ForgePlaceholder = "cage-placeholder-github"
 // The egress drops every X-Cage-* header that the agent sent.
 const AnonymousReadsHeader = "X-Cage-Anonymous-Reads"
 
+// DryRunOption is the one push option that the dispatcher takes. It judges such a push, and sends nothing.
+const DryRunOption = "cage-dry-run"
+
 // ForcePush says which commits a push may discard.
 type ForcePush string
 

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/dispatcher/internal/server"
 	"cage.dev/cage/internal/journal"
 )
 
@@ -40,14 +41,16 @@ func run(ctx context.Context, verb string, o options) error {
 		return serve(ctx, o)
 	case "audit":
 		return journal.New(o.state, nil).Print(os.Stdout)
+	case "diff":
+		return server.Diff(ctx, o.reportSocket, os.Stdout)
 	default:
 		return exchange(ctx, verb, o)
 	}
 }
 
 func parse(args []string) (options, error) {
-	if len(args) == 0 || !slices.Contains([]string{"serve", "audit", "seed", "export"}, args[0]) {
-		return options{}, errors.New("usage: cage-dispatcher serve | audit | seed | export [flags]")
+	if len(args) == 0 || !slices.Contains([]string{"serve", "audit", "diff", "seed", "export"}, args[0]) {
+		return options{}, errors.New("usage: cage-dispatcher serve | audit | diff | seed | export [flags]")
 	}
 	self, err := os.Executable()
 	if err != nil {

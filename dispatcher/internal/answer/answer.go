@@ -2,19 +2,26 @@
 package answer
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
 	"log"
 	"net/http"
+	"net/url"
+	"strconv"
 	"strings"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/dispatcher/internal/rules"
 )
 
 // LFSType is the media type of LFS's API.
 const LFSType = "application/vnd.git-lfs+json"
+
+// maxPath bounds the path in a suggested rule.
+const maxPath = 512
 
 // Call is one request of the agent's, and the means to decide it on the record.
 type Call struct {
@@ -37,9 +44,41 @@ func (c Call) Allow(rule string) bool {
 	return true
 }
 
-// Refuse records a refusal and sends it, in a form that git or git-lfs prints.
+// Refuse records a refusal and sends it.
 func (c Call) Refuse(status int, e *refusal.Error) {
-	Refused(c.Log, audit.Record{Action: c.Action, Target: c.Target(), Rule: e.Rule, Detail: e.Why})
+	Refused(c.Log, c.record(e))
+	c.Send(status, e)
+}
+
+// RefuseRead is Refuse for a read under path that an allow rule would let through.
+func (c Call) RefuseRead(e *refusal.Error, branch, path string) {
+	record := c.record(e)
+	Remedy(&record, e, c.R, branch, path)
+	Refused(c.Log, record)
+	c.Send(http.StatusForbidden, e)
+}
+
+func (c Call) record(e *refusal.Error) audit.Record {
+	return audit.Record{Action: c.Action, Target: c.Target(), Rule: e.Rule, Detail: e.Why}
+}
+
+// Remedy adds to a record, and to its refusal's hint, the narrowest rule that allows r, a read under path.
+func Remedy(record *audit.Record, e *refusal.Error, r *http.Request, branch, path string) {
+	to := url.URL{Host: r.Host}
+	port, err := strconv.ParseUint(cmp.Or(to.Port(), "443"), 10, 16)
+	if err != nil || len(path) > maxPath {
+		return
+	}
+	method := http.MethodGet // For the network rules, that covers a git fetch.
+	if r.Method == http.MethodHead {
+		method = r.Method
+	}
+	record.Host, record.Port, record.Needs = to.Hostname(), uint16(port), &audit.Need{Methods: []string{method}, PathPrefix: path}
+	e.Hint += "; if it is public, ask the person to run: " + plain.Command(append([]string{"cage"}, record.AllowCommand(branch)...)...)
+}
+
+// Send gives the agent a refusal, in a form that git or git-lfs prints.
+func (c Call) Send(status int, e *refusal.Error) {
 	header := c.W.Header()
 	header.Set(refusal.RuleHeader, e.Rule)
 	header.Set("X-Content-Type-Options", "nosniff")

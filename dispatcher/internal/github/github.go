@@ -16,6 +16,7 @@ import (
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/report"
+	answers "cage.dev/cage/dispatcher/internal/answer"
 	"cage.dev/cage/dispatcher/internal/github/graph"
 	"cage.dev/cage/dispatcher/internal/github/rule"
 )
@@ -34,18 +35,20 @@ type Gateway struct {
 	scope     graph.Scope
 	transport http.RoundTripper
 	log       *audit.Log
+	memory    Memory
 
 	buffers  chan struct{}
 	lastPull atomic.Pointer[report.PullRequest]
 }
 
 // New returns a Gateway that reaches GitHub through transport.
-func New(p policy.Dispatcher, transport http.RoundTripper, log *audit.Log) *Gateway {
+func New(p policy.Dispatcher, transport http.RoundTripper, log *audit.Log, memory Memory) *Gateway {
 	return &Gateway{
 		policy:    p,
-		scope:     graph.Scope{Repo: p.Repo.Path, Branch: p.Branch, Write: p.Push, WriteIssues: p.WriteIssues},
+		scope:     graph.Scope{Repo: p.Repo.Path, Branch: p.Branch, Write: p.Push, WriteIssues: p.WriteIssues, BotCommands: p.BotCommands},
 		transport: transport,
 		log:       log,
+		memory:    memory,
 		buffers:   make(chan struct{}, maxBuffered),
 	}
 }
@@ -90,8 +93,11 @@ type problem struct {
 }
 
 func (g *Gateway) refuse(x *exchange, refused *refusal.Error) {
-	// The refusal stands even if it cannot be recorded.
-	_ = g.log.Write(audit.Record{Action: x.r.Method, Target: x.target, Verdict: audit.Refused, Rule: refused.Rule, Detail: refused.What})
+	record := audit.Record{Action: x.r.Method, Target: x.target, Rule: refused.Rule, Detail: refused.What}
+	if refused.Rule == rule.NoAnonymousReads {
+		answers.Remedy(&record, refused, x.r, g.scope.Branch, x.r.URL.EscapedPath())
+	}
+	answers.Refused(g.log, record)
 	x.w.Header().Set(refusal.RuleHeader, refused.Rule)
 	if !x.graphQL {
 		writeJSON(x.w, http.StatusForbidden, problem{Message: refused.Error()})

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/dispatcher/internal/github/graph"
@@ -42,11 +43,16 @@ func (g *Gateway) serveGraphQL(x *exchange) error {
 		return err
 	}
 	defer response.Body.Close()
-	answer, err := readAnswer(response, graph.Filter)
+	answer, err := readAnswer(response, func(body []byte) ([]byte, error) {
+		if plan.Mutation == "addComment" {
+			g.memory.add(graph.NewComment(body))
+		}
+		return graph.Filter(body)
+	})
 	if err != nil {
 		return err
 	}
-	if plan.Mutation == "createPullRequest" {
+	if slices.Contains([]string{"createPullRequest", "closePullRequest", "reopenPullRequest"}, plan.Mutation) {
 		_, _ = g.OwnPullRequest(ctx) // Only for the report, which the next push also refreshes.
 	}
 	g.relay(x, response, bytes.NewReader(answer))
@@ -88,7 +94,7 @@ func (g *Gateway) verify(ctx context.Context, plan graph.Plan) error {
 	}
 	data, err := g.query(ctx, graph.Lookup(plan.Claims, g.scope))
 	if err == nil {
-		err = plan.Verify(data, g.scope)
+		err = plan.Verify(data, g.scope, g.memory.has)
 	}
 	if _, refused := errors.AsType[*refusal.Error](err); refused || err == nil {
 		return err

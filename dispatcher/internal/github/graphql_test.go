@@ -213,3 +213,23 @@ func TestGraphQLRefusalForms(t *testing.T) {
 		t.Errorf("sent %+v", sent)
 	}
 }
+
+func TestTheOwnersCommentsAreNotTheAgents(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	own := w.openPull(branch).ID
+	w.direct(mutation("addComment", `subjectId: %q, body: "by the person"`, own))
+	o := w.expect(t, graphQL(fmt.Sprintf(`mutation { ... on Mutation { x: addComment(input: {subjectId: %q, body: "b"}) { clientMutationId } } }`, own)), rule.Write)
+	if strings.Contains(o.body, "cage_") {
+		t.Errorf("the answer has cage's own field: %s", o.body)
+	}
+	w.configure(func(*policy.Dispatcher) {}) // As after a restart.
+	theirs, mine := w.ownPull().Comments[0], w.ownPull().Comments[1]
+	if theirs.Author != mine.Author {
+		t.Fatalf("the forge tells them apart: %+v, %+v", theirs, mine)
+	}
+	w.expect(t, mutation("updateIssueComment", `id: %q, body: "edited"`, theirs.ID), rule.OtherAuthor)
+	w.expect(t, mutation("deleteIssueComment", `id: %q`, theirs.ID), rule.Delete)
+	w.expect(t, mutation("minimizeComment", `subjectId: %q, classifier: SPAM`, theirs.ID), rule.NotListed)
+	w.lands(t, mutation("updateIssueComment", `id: %q, body: "edited"`, mine.ID))
+}

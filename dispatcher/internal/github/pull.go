@@ -23,20 +23,35 @@ const branchQuery = `query CageBranch($owner: String!, $name: String!, $branch: 
 		}
 		pullRequests(headRefName: $branch, states: [OPEN], first: 100, after: $after, orderBy: {field: CREATED_AT, direction: DESC}) {
 			pageInfo { hasNextPage endCursor }
-			nodes { number url headRefName headRepository { id } isInMergeQueue autoMergeRequest { enabledAt } }
+			nodes { id number url headRefName headRepository { id } isInMergeQueue autoMergeRequest { enabledAt } labels(first: 100) { nodes { name } } }
 		}
+		ended: pullRequests(headRefName: $branch, states: [MERGED, CLOSED], first: 100, orderBy: {field: CREATED_AT, direction: DESC}) {
+			nodes { id number url merged headRefOid headRepository { id } }
+		}
+		incoming: pullRequests(baseRefName: $branch, states: [OPEN], first: 100) { pageInfo { hasNextPage } nodes { number headRefOid } }
 	}
 }`
 
 type pull struct {
-	Number           int
-	URL, HeadRefName string
-	HeadRepository   struct{ ID string }
-	IsInMergeQueue   bool
-	AutoMergeRequest *struct{}
+	Number                  int
+	ID, URL                 string
+	HeadRefName, HeadRefOid string
+	Merged                  bool
+	Labels                  graph.Labels
+	HeadRepository          struct{ ID string }
+	IsInMergeQueue          bool
+	AutoMergeRequest        *struct{}
 }
 
 func (p pull) armed() bool { return p.AutoMergeRequest != nil || p.IsInMergeQueue }
+
+type pullPage struct {
+	Nodes    []pull
+	PageInfo struct {
+		HasNextPage bool
+		EndCursor   string
+	}
+}
 
 // branchFacts is what GraphQL says about the sandbox's branch.
 type branchFacts struct {
@@ -47,10 +62,13 @@ type branchFacts struct {
 	pulls []pull
 	// armed says that GitHub is waiting to merge the branch, here or, from a fork, into its parent.
 	armed bool
+	// incoming are the open pull requests into the branch, unless there are tooMany to list.
+	incoming []pull
+	tooMany  bool
 }
 
-// OwnPullRequest asks GitHub for the newest open pull request from the sandbox's
-// branch. It returns nil if there is none, or no API to ask.
+// OwnPullRequest asks GitHub for the newest open pull request from the sandbox's branch,
+// or else the last one that this sandbox had. It returns nil if there is none, or no API to ask.
 func (g *Gateway) OwnPullRequest(ctx context.Context) (*report.PullRequest, error) {
 	if !g.policy.Repo.OnGitHub() || g.policy.Token == "" {
 		return nil, nil
@@ -77,16 +95,10 @@ func (g *Gateway) askAboutBranch(ctx context.Context) (branchFacts, error) {
 		}
 		var answer struct {
 			Repository struct {
-				ID, NameWithOwner string
-				DefaultBranchRef  struct{ Name string }
-				Ref               struct{ AssociatedPullRequests struct{ Nodes []pull } }
-				PullRequests      struct {
-					Nodes    []pull
-					PageInfo struct {
-						HasNextPage bool
-						EndCursor   string
-					}
-				}
+				ID, NameWithOwner             string
+				DefaultBranchRef              struct{ Name string }
+				Ref                           struct{ AssociatedPullRequests struct{ Nodes []pull } }
+				PullRequests, Ended, Incoming pullPage
 			}
 		}
 		if err := json.Unmarshal(data, &answer); err != nil {
@@ -104,7 +116,8 @@ func (g *Gateway) askAboutBranch(ctx context.Context) (branchFacts, error) {
 		}
 		if !r.PullRequests.PageInfo.HasNextPage {
 			facts.armed = slices.ContainsFunc(slices.Concat(facts.pulls, r.Ref.AssociatedPullRequests.Nodes), pull.armed)
-			g.remember(facts.pulls)
+			facts.incoming, facts.tooMany = r.Incoming.Nodes, r.Incoming.PageInfo.HasNextPage
+			g.remember(facts.pulls, slices.DeleteFunc(r.Ended.Nodes, func(p pull) bool { return p.HeadRepository.ID != r.ID }))
 			return facts, nil
 		}
 		variables["after"] = r.PullRequests.PageInfo.EndCursor
@@ -112,10 +125,22 @@ func (g *Gateway) askAboutBranch(ctx context.Context) (branchFacts, error) {
 	return branchFacts{}, fmt.Errorf("more than %d open pull requests come from branches of that name", maxPages*100)
 }
 
-func (g *Gateway) remember(pulls []pull) {
-	var newest *report.PullRequest
-	if len(pulls) > 0 {
-		newest = &report.PullRequest{Number: pulls[0].Number, URL: pulls[0].URL}
+// remember notes the pull request to report. One that ended may be from an earlier branch of the same name.
+func (g *Gateway) remember(open, ended []pull) {
+	last := slices.IndexFunc(ended, func(p pull) bool { return g.memory.Pushed(p.HeadRefOid) || g.memory.has(p.ID) })
+	var own pull
+	var state report.PullRequestState
+	switch {
+	case len(open) > 0:
+		own, state = open[0], report.PullRequestOpen
+	case last < 0:
+		g.lastPull.Store(nil)
+		return
+	case ended[last].Merged:
+		own, state = ended[last], report.PullRequestMerged
+	default:
+		own, state = ended[last], report.PullRequestClosed
 	}
-	g.lastPull.Store(newest)
+	g.memory.add(own.ID)
+	g.lastPull.Store(&report.PullRequest{Number: own.Number, URL: own.URL, State: state})
 }

@@ -6,16 +6,18 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/wire"
 )
 
-// CheckPush asks GitHub whether a push to the sandbox's branch would amount to a
+// CheckPush asks GitHub whether a push that adds these commits to the sandbox's branch would amount to a
 // merge. It returns a *refusal.Error if so, and another error if it cannot tell.
 // The caller writes the audit line.
-func (g *Gateway) CheckPush(ctx context.Context) error {
+func (g *Gateway) CheckPush(ctx context.Context, added []wire.ID) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	what := fmt.Sprintf("push to %q", g.scope.Branch)
@@ -35,6 +37,27 @@ func (g *Gateway) CheckPush(ctx context.Context) error {
 			Hint: "ask the person to turn auto-merge off or to dequeue it, then push again",
 		}
 	}
+	for _, p := range facts.pulls {
+		if label := p.Labels.Merging(); label != "" && !g.scope.BotCommands {
+			return &refusal.Error{
+				Rule: rule.AutoMerge, What: what,
+				Why:  fmt.Sprintf("its pull request has the label %s, so a bot could merge new commits unread", rule.Quote(label)),
+				Hint: "remove the label with gh pr edit --remove-label, then push again",
+			}
+		}
+	}
+	if facts.tooMany {
+		return fmt.Errorf("more than 100 open pull requests have branch %q as their base", g.scope.Branch)
+	}
+	for _, p := range facts.incoming {
+		if slices.Contains(added, wire.ID(p.HeadRefOid)) {
+			return &refusal.Error{
+				Rule: rule.MergesOther, What: what,
+				Why:  fmt.Sprintf("it brings in all of pull request #%d, which GitHub would then show as merged", p.Number),
+				Hint: "push your own commits alone, and ask the person to merge that pull request",
+			}
+		}
+	}
 	protection, err := g.protection(ctx, facts.repository)
 	if err != nil {
 		return fmt.Errorf("ask whether branch %q is protected: %w", g.scope.Branch, err)
@@ -43,6 +66,18 @@ func (g *Gateway) CheckPush(ctx context.Context) error {
 		return &refusal.Error{Rule: rule.ProtectedBranch, What: what, Why: "it is protected by " + protection, Hint: elsewhere}
 	}
 	return nil
+}
+
+// Rewindable reports whether no ruleset forbids force pushes to the branch.
+func (g *Gateway) Rewindable(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	facts, err := g.askAboutBranch(ctx)
+	if err != nil {
+		return false, err
+	}
+	rules, err := g.rulesetRules(ctx, "/repos/"+facts.repository+"/rules/branches/"+url.PathEscape(g.scope.Branch))
+	return !slices.Contains(rules, "non_fast_forward"), err
 }
 
 // protection names what protects the branch, or returns "". GitHub would not

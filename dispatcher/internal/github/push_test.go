@@ -15,7 +15,7 @@ const unknown = "unknown"
 
 func (w *world) checkPush(t *testing.T, want string) {
 	t.Helper()
-	err := w.gateway.CheckPush(t.Context())
+	err := w.gateway.CheckPush(t.Context(), nil)
 	got := ruleOf(err)
 	if err != nil && got == "" {
 		got = unknown

@@ -75,7 +75,7 @@ func (g *Gateway) readAnonymously(x *exchange, target string) error {
 		return &refusal.Error{
 			Rule: rule.NoAnonymousReads, What: "an anonymous read of " + rule.Quote(x.target),
 			Why:  "this sandbox's network rules allow GitHub's API only for its own repository, with its token",
-			Hint: fmt.Sprintf("use gh on this repository, or ask the person to allow %s", apiHost),
+			Hint: "use gh on this repository",
 		}
 	}
 	if err := g.allow(x, rule.AnonymousRead); err != nil {

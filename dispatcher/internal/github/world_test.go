@@ -39,6 +39,7 @@ type world struct {
 	*forge.Forge
 	t        *testing.T
 	upstream *httptest.Server
+	memory   Memory
 
 	mu       sync.Mutex
 	gateway  *Gateway
@@ -58,6 +59,7 @@ func must[T any](value T, err error) T {
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	w := &world{Forge: must(forge.New(t.TempDir(), tools+"github-schema.graphql")), t: t, stubs: map[string]http.HandlerFunc{}}
+	w.memory = Memory{Dir: t.TempDir(), Pushed: func(string) bool { return false }}
 	hosts := w.Hosts()
 	w.upstream = httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		body := must(io.ReadAll(r.Body))
@@ -94,7 +96,7 @@ func (w *world) configure(change func(*policy.Dispatcher)) {
 	w.t.Cleanup(transport.CloseIdleConnections)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.gateway = New(p, transport, audit.NewLog(w, "test", audit.Dispatcher))
+	w.gateway = New(p, transport, audit.NewLog(w, "test", audit.Dispatcher), w.memory)
 }
 
 // Write takes the audit lines.

@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
 
 	"cage.dev/cage/dispatcher/internal/git"
@@ -63,6 +64,14 @@ type Change struct {
 // Changes lists the files that differ between two commits or trees. A move is a deletion and an addition.
 func (q *Quarantine) Changes(ctx context.Context, from, to wire.ID) ([]Change, error) {
 	return q.diff(ctx, from, to, "--no-renames")
+}
+
+// Patch writes the changes between two commits or trees, for git apply. A move is a deletion and an addition.
+func (q *Quarantine) Patch(ctx context.Context, from, to wire.ID, w io.Writer) error {
+	return q.repo.Stream(ctx, nil, func(patch io.Reader) error {
+		_, err := io.Copy(w, patch)
+		return err
+	}, "diff-tree", "-r", "--binary", "--full-index", "--no-renames", "--ignore-submodules=none", string(from), string(to), "--")
 }
 
 // Origins lists the files and folders that differ between two commits, each with its earlier version, following moves.

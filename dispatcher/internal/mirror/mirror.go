@@ -68,7 +68,7 @@ func (m *Mirror) sync(ctx context.Context, remote Remote, advertised wire.Refs) 
 			return nil, fmt.Errorf("prepare the mirror: %w", err)
 		}
 	}
-	refs, err := m.refs(ctx)
+	refs, err := m.Refs(ctx)
 	if err != nil || advertised != nil && maps.Equal(refs, advertised) {
 		return refs, err
 	}
@@ -85,11 +85,11 @@ func (m *Mirror) sync(ctx context.Context, remote Remote, advertised wire.Refs) 
 		"--end-of-options", remote.URL, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
 		return nil, err
 	}
-	return m.refs(ctx)
+	return m.Refs(ctx)
 }
 
-// refs fails if a tip is missing: asking for the type makes git look at each.
-func (m *Mirror) refs(ctx context.Context) (wire.Refs, error) {
+// Refs lists the branches and tags. It fails if a tip is missing: asking for the type makes git look at each.
+func (m *Mirror) Refs(ctx context.Context) (wire.Refs, error) {
 	out, err := m.repo.Output(ctx, nil, "for-each-ref", "--format=%(objectname) %(objecttype) %(refname)")
 	if err != nil {
 		return nil, err
@@ -141,7 +141,7 @@ func (m *Mirror) isLeftover(path string) bool {
 func (m *Mirror) DiscardIfDamaged(ctx context.Context) bool {
 	_, err := m.repo.Output(ctx, nil, "rev-list", "--quiet", "--objects", "--all")
 	if err == nil {
-		_, err = m.refs(ctx)
+		_, err = m.Refs(ctx)
 	}
 	const fatal = 128 // Not a kill, which says nothing about the mirror.
 	if !git.ExitedWith(err, fatal) {

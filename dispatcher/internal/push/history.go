@@ -110,8 +110,9 @@ func (a *attempt) checkProtected(ctx context.Context) error {
 		undo = fmt.Sprintf("git restore --source=%s --staged --worktree PATH", trusted[0].Short())
 	}
 	return &refusal.Error{
-		Rule: rules.ProtectedPath, Why: "it changes what only a person may change: " + strings.Join(names, ", "),
-		Hint: "undo that in a new commit (" + undo + "), and describe the change in the pull request",
+		Rule: rules.ProtectedPath, Why: "it changes what only a person may change, unless git.unprotectedPaths lists it: " + strings.Join(names, ", "),
+		Hint: "undo that in a new commit (" + undo + "), and describe the change in the pull request; " +
+			"or ask the person to list the path in git.unprotectedPaths",
 	}
 }
 
@@ -128,22 +129,28 @@ func (a *attempt) protectedChanges(ctx context.Context, version wire.ID) ([]stri
 	return paths, err
 }
 
-// mergeBases returns the new tip's merge bases with the base branch. Where the
-// base is a tag or a commit, or is gone, the default branch counts as well.
+// bases returns the tip of the base branch. Where the base is a tag or a
+// commit, it returns that and the default branch's tip; where it is gone, the latter.
+func (a *attempt) bases(ctx context.Context) ([]wire.ID, error) {
+	if tips := a.branchTip(a.Policy.Base); tips != nil {
+		return tips, nil
+	}
+	start, named := a.refs[wire.Tags+a.Policy.Base]
+	if id, err := wire.ParseID(a.Policy.Base); !named && err == nil {
+		start, named = id, true
+	}
+	if !named {
+		return a.branchTip(a.defaultBranch), nil
+	}
+	tips, err := a.quarantine.UpstreamCommit(ctx, start)
+	return append(tips, a.branchTip(a.defaultBranch)...), err
+}
+
+// mergeBases returns the new tip's merge bases with its bases, and with what it has merged of the default branch since.
 func (a *attempt) mergeBases(ctx context.Context) ([]wire.ID, error) {
-	tips := a.branchTip(a.Policy.Base)
-	if tips == nil {
-		start, named := a.refs[wire.Tags+a.Policy.Base]
-		if id, err := wire.ParseID(a.Policy.Base); !named && err == nil {
-			start, named = id, true
-		}
-		if named {
-			var err error
-			if tips, err = a.quarantine.UpstreamCommit(ctx, start); err != nil {
-				return nil, err
-			}
-		}
-		tips = append(tips, a.branchTip(a.defaultBranch)...)
+	tips, err := a.bases(ctx)
+	if err != nil {
+		return nil, err
 	}
 	var bases []wire.ID
 	for _, tip := range tips {
@@ -152,6 +159,24 @@ func (a *attempt) mergeBases(ctx context.Context) ([]wire.ID, error) {
 			return nil, err
 		}
 		bases = append(bases, found...)
+	}
+	main := a.branchTip(a.defaultBranch)
+	if main == nil || slices.Contains(tips, main[0]) {
+		return bases, nil
+	}
+	merged, err := a.quarantine.MergeBases(ctx, a.update.New, main[0])
+	if err != nil {
+		return nil, err
+	}
+	for _, commit := range merged {
+		// One from before the base left the default branch would let a push undo what the base has changed.
+		newer, err := a.quarantine.Commits(ctx, commit, tips)
+		if err != nil {
+			return nil, err
+		}
+		if len(newer) > 0 {
+			bases = append(bases, commit)
+		}
 	}
 	return bases, nil
 }

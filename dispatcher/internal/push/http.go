@@ -24,7 +24,7 @@ import (
 const (
 	// action is the audit lines' action.
 	action = "push"
-	// maxListed is how many refs, paths or secrets one refusal spells out.
+	// maxListed is how many refs or paths one refusal spells out.
 	maxListed = 10
 	// drainTime is how long the rest of a refused push is read: git reads no reply before it has sent all.
 	drainTime = 30 * time.Second
@@ -67,12 +67,16 @@ func (p *Pusher) Receive(c answer.Call) {
 	}
 	out := &reply{w: c.W, request: request}
 	defer out.stopKeepAlive()
-	if refusals := rules.DecideUpdates(p.Policy.Branch, request.Updates); refusals != nil {
+	refusals := rules.DecideUpdates(p.Policy.Branch, request.Updates)
+	if refusals == nil && request.OtherOptions {
+		refusals = []refusal.Error{{Rule: rules.Malformed, Why: "a sandbox does not support push options, on which a forge may merge", Hint: "push without -o"}}
+	}
+	if refusals != nil {
 		drain()
 		out.finish(p.refuse(ctx, request.Updates, refusals))
 		return
 	}
-	a := &attempt{Pusher: p, update: request.Updates[0]}
+	a := &attempt{Pusher: p, update: request.Updates[0], dryRun: request.DryRun}
 	err = a.run(ctx, pack, func() {
 		drain()
 		out.keepAlive()
@@ -120,7 +124,7 @@ func (p *Pusher) refuse(ctx context.Context, updates []wire.Update, refusals []r
 			ref = p.show(ctx, ref)
 		}
 		e.What = fmt.Sprintf("push to %q", ref)
-		answer.Refused(p.Log, audit.Record{Action: action, Target: ref, Rule: e.Rule, Detail: e.Why})
+		answer.Refused(p.Log, audit.Record{Action: action, Target: ref, Rule: e.Rule, Detail: e.Why, Findings: e.Findings})
 		v.text += e.Text()
 	}
 	if more := len(refusals) - maxListed; more > 0 {

@@ -10,15 +10,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"maps"
 	"slices"
 	"time"
 
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/api/protected"
 	"cage.dev/cage/api/refusal"
-	"cage.dev/cage/dispatcher/internal/answer"
 	"cage.dev/cage/dispatcher/internal/mirror"
 	"cage.dev/cage/dispatcher/internal/rules"
 	"cage.dev/cage/dispatcher/internal/upstream"
@@ -37,7 +36,7 @@ func DefaultLimits() mirror.Limits {
 // Pusher serves pushes under one policy.
 type Pusher struct {
 	Policy    policy.Dispatcher
-	Protected rules.Protected
+	Protected protected.Paths
 	Limits    mirror.Limits
 	Forge     *upstream.Client
 	Gate      Gate
@@ -45,8 +44,12 @@ type Pusher struct {
 	Log       *audit.Log
 	// Names, from NewNames, finds secrets in what a refusal would repeat.
 	Names *scan.Scanner
-	// Confirm has the last word, just before the push leaves. An error that is no refusal refuses too.
-	Confirm func(ctx context.Context) error
+	// Confirm has the last word, just before a push that adds these commits to the branch
+	// leaves. An error that is no refusal refuses too.
+	Confirm func(ctx context.Context, added []wire.ID) error
+	// Rewindable reports whether the forge lets the branch lose commits. It is nil for a forge
+	// that Confirm does not ask about protection.
+	Rewindable func(ctx context.Context) (bool, error)
 	// Denied is called when the forge will not list its refs.
 	Denied func()
 }
@@ -55,6 +58,7 @@ type Pusher struct {
 type attempt struct {
 	*Pusher
 	update     wire.Update
+	dryRun     bool
 	quarantine *mirror.Quarantine
 	// ad, refs and defaultBranch are upstream's state when the push began.
 	ad            wire.Advertisement
@@ -64,7 +68,8 @@ type attempt struct {
 	said string
 }
 
-// run returns nil only if upstream has accepted the update. It calls received once the pack is read.
+// run returns nil only if upstream has accepted the update, or a dry run has passed every check.
+// It calls received once the pack is read.
 func (a *attempt) run(ctx context.Context, pack io.Reader, received func()) error {
 	release, err := a.Store.acquire(ctx)
 	if err != nil {
@@ -112,7 +117,7 @@ func (a *attempt) examineAndSend(ctx context.Context) error {
 	return a.send(ctx, objects, discarded)
 }
 
-// catchUp learns upstream's state, and refuses a push to its default branch.
+// catchUp learns upstream's state, and refuses a push that would move its default branch, or any other.
 func (a *attempt) catchUp(ctx context.Context) error {
 	head, err := a.Forge.Head(ctx)
 	if err != nil {
@@ -124,6 +129,10 @@ func (a *attempt) catchUp(ctx context.Context) error {
 	// A server that does not name its default branch gives it away by its tip.
 	if head.Branch == a.Policy.Branch || head.Branch == "" && head.Tip == a.ad.Refs.Tip(a.update.Ref) {
 		return &refusal.Error{Rule: rules.DefaultBranch, Why: "it is the repository's default branch", Hint: "ask the person for a sandbox on another branch"}
+	}
+	if head.OwnTarget != "" {
+		return &refusal.Error{Rule: rules.SymbolicRef, Why: fmt.Sprintf("it is a symbolic ref, so the push would move %q", head.OwnTarget),
+			Hint: "ask the person for a sandbox on another branch"}
 	}
 	a.defaultBranch = head.Branch
 	a.refs, err = a.Store.sync(a.Forge, a.ad.Refs)
@@ -145,9 +154,19 @@ func (a *attempt) newObjects(ctx context.Context) ([]mirror.Object, error) {
 	return objects, nil
 }
 
-// refuseStale scans a push that can never land, and names a secret first: a rebase
-// would not mend that. It is also how "cage verify" tries the gate without moving anything.
+// refuseStale examines a push that can never land, and first names what a rebase would not
+// mend. It is also how "cage verify" tries the guards without moving anything.
 func (a *attempt) refuseStale(ctx context.Context, objects []mirror.Object) error {
+	known, err := a.quarantine.UpstreamCommit(ctx, a.update.Old)
+	if len(known) == 0 {
+		a.update.Old = wire.Zero
+	}
+	if err == nil && len(objects) > 0 {
+		err = a.checkProtected(ctx)
+	}
+	if err != nil {
+		return err
+	}
 	if err := a.scan(ctx, objects); err != nil {
 		return err
 	}
@@ -166,47 +185,6 @@ func (a *attempt) checkSizes(ctx context.Context, objects []mirror.Object) error
 		if total += o.Size; total > a.Limits.Total {
 			return mirror.LimitError("the new objects hold more than " + mirror.Size(a.Limits.Total))
 		}
-	}
-	return nil
-}
-
-func (a *attempt) send(ctx context.Context, objects []mirror.Object, discarded []wire.ID) error {
-	added, err := a.quarantine.Commits(ctx, a.update.New, append(a.baseTips(), a.oldTip()...))
-	if err != nil {
-		return err
-	}
-	pack, err := a.quarantine.Pack(ctx, objects)
-	if err != nil {
-		return err
-	}
-	if err := a.Confirm(ctx); err != nil {
-		if refused := new(refusal.Error); errors.As(err, &refused) {
-			return refused
-		}
-		return &refusal.Error{Rule: rules.BranchUnknown, Hint: "try again in a moment",
-			Why: "it is not known whether the branch is protected or set to merge itself: " + a.Forge.Scrub(err.Error())}
-	}
-	// The commits are recorded first: after a kill or a lost reply, upstream may have them.
-	before := a.Store.record()
-	if err := a.Store.save(before.with(added)); err != nil {
-		return err
-	}
-	detail := fmt.Sprintf("%s..%s, %d objects", a.update.Old.Short(), a.update.New.Short(), len(objects))
-	if refused := answer.Allowed(a.Log, audit.Record{Action: action, Target: a.update.Ref, Rule: rules.OwnBranch, Detail: detail}); refused != nil {
-		return errors.Join(refused, a.Store.save(before))
-	}
-	outcome, err := a.Forge.Push(ctx, a.ad, a.update, pack)
-	a.said += outcome.Messages
-	if err != nil {
-		return err
-	}
-	if outcome.Reason != "" {
-		return errors.Join(&refusal.Error{Rule: rules.Upstream, Why: a.Policy.Repo.Host + " refused it: " + outcome.Reason}, a.Store.save(before))
-	}
-	// The push has landed, so nothing from here on can fail it.
-	err = a.Store.save(before.with(added).landed(a.update.New, discarded))
-	if err = errors.Join(err, a.quarantine.Adopt(context.WithoutCancel(ctx), pack, a.update)); err != nil {
-		log.Printf("note the push: %v", err)
 	}
 	return nil
 }

@@ -3,11 +3,9 @@ package push
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 
-	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/dispatcher/internal/gate"
@@ -17,8 +15,12 @@ import (
 	"cage.dev/cage/egress/scan"
 )
 
-// maxSuspects is how many objects with findings gather before they are looked into.
-const maxSuspects = 64
+const (
+	// maxSuspects is how many objects with findings gather before they are looked into.
+	maxSuspects = 64
+	// maxGuilty is how many objects may be at fault before the rest go unread.
+	maxGuilty = 4096
+)
 
 // errEnough ends a scan whose outcome is certain.
 var errEnough = errors.New("enough secrets were found")
@@ -55,7 +57,7 @@ func (a *attempt) scan(ctx context.Context, objects []mirror.Object) error {
 			return err
 		}
 		if suspects = append(suspects, s); len(suspects) == maxSuspects {
-			if err := sift(); err != nil || len(guilty) == 0 {
+			if err := sift(); err != nil || len(guilty) < maxGuilty {
 				return err
 			}
 			return errEnough
@@ -66,7 +68,7 @@ func (a *attempt) scan(ctx context.Context, objects []mirror.Object) error {
 		err = sift()
 	}
 	if len(guilty) > 0 {
-		return a.refuseSecrets(ctx, guilty)
+		return a.refuseFindings(ctx, guilty, err == nil)
 	}
 	return err
 }
@@ -78,8 +80,14 @@ func (a *attempt) inspect(ctx context.Context, o mirror.Object, content io.Reade
 	if o.Type == mirror.Tree {
 		name, content = "", mirror.TreeText(content)
 	}
+	var markers markerFinder
 	var err error
-	s.findings, err = a.Gate.Scan(ctx, scanRules(a.Policy), name, content)
+	s.findings, err = a.Gate.Scan(ctx, scanRules(a.Policy), name, io.TeeReader(content, &markers))
+	for _, f := range markers.found {
+		if !slices.Contains(a.Policy.Secrets.Waivers, f.Fingerprint) {
+			s.findings = append(s.findings, f)
+		}
+	}
 	if err != nil && !errors.As(err, &s.unscannable) {
 		return s, &refusal.Error{Rule: rules.ScanFailed, Why: "the secret scan failed: " + err.Error(), Hint: "push again, and tell the person if this persists"}
 	}
@@ -93,55 +101,4 @@ func scanRules(p policy.Dispatcher) scan.Options {
 		options.Exact = []scan.Exact{{Name: "forge", Value: p.Token}}
 	}
 	return options
-}
-
-// refuseSecrets gives the first problem as the reason, and lists a few more before it.
-func (a *attempt) refuseSecrets(ctx context.Context, guilty []suspect) error {
-	var problems, seen []string
-	for _, s := range guilty {
-		if len(problems) >= maxListed {
-			break
-		}
-		// The same secret in a later version of the file is no news.
-		findings := slices.DeleteFunc(slices.Clone(s.findings), func(f gate.Finding) bool { return slices.Contains(seen, f.Fingerprint+s.Path) })
-		if len(findings) == 0 && s.unscannable == nil {
-			continue
-		}
-		place := a.place(ctx, s.Object)
-		for _, f := range findings[:min(len(findings), maxListed-len(problems))] {
-			seen = append(seen, f.Fingerprint+s.Path)
-			problems = append(problems, fmt.Sprintf("a secret (%s, fingerprint %s) is in %s%s", f.Rule, f.Fingerprint, place, within(s.Type, f)))
-		}
-		if u := s.unscannable; u != nil {
-			problems = append(problems, fmt.Sprintf("%s (fingerprint %s) cannot be scanned: %v", place, u.Fingerprint, u))
-		}
-	}
-	for _, problem := range problems[1:] {
-		a.said += "cage: also: " + plain.Line(problem) + "\n"
-	}
-	first := guilty[0]
-	rule, fingerprint := rules.SecretFound, ""
-	if len(first.findings) > 0 {
-		fingerprint = first.findings[0].Fingerprint
-	} else {
-		rule, fingerprint = rules.Unscannable, first.unscannable.Fingerprint
-	}
-	rewrite := "take it out of that commit with git commit --amend"
-	if first.Commit != a.update.New {
-		rewrite = fmt.Sprintf("a later commit cannot undo it, so take it out of that commit: git rebase -i %s^, mark it edit, then git commit --amend", first.Commit.Short())
-	}
-	return &refusal.Error{Rule: rule, Why: problems[0],
-		Hint: fmt.Sprintf("%s; if it is harmless, ask the person to run: cage allow-secret %s %s", rewrite, shellWord(a.Policy.Branch), fingerprint)}
-}
-
-// within says where in an object a finding is.
-func within(kind mirror.Type, f gate.Finding) string {
-	var where string
-	if f.Path != "" {
-		where = fmt.Sprintf(", entry %q", f.Path)
-	}
-	if f.Line > 0 && kind != mirror.Tree {
-		where += fmt.Sprintf(", line %d", f.Line)
-	}
-	return where
 }

@@ -21,10 +21,7 @@ const (
 	tooShort = 24
 )
 
-var (
-	longWord = regexp.MustCompile(`[A-Za-z0-9_+=-]{16,}`)
-	bareWord = regexp.MustCompile(`^[A-Za-z0-9._/-]+$`)
-)
+var longWord = regexp.MustCompile(`[A-Za-z0-9_+=-]{16,}`)
 
 // NewNames returns the scanner for Pusher.Names. It fails on a bad pattern in p.
 func NewNames(p policy.Dispatcher) (*scan.Scanner, error) { return scan.New(nameRules(p)) }
@@ -73,12 +70,4 @@ func (p *Pusher) place(ctx context.Context, o mirror.Object) string {
 		return fmt.Sprintf("commit %s, a file name in folder %s", o.Commit.Short(), p.quote(ctx, o.Path))
 	}
 	return fmt.Sprintf("commit %s, file %s", o.Commit.Short(), p.quote(ctx, o.Path))
-}
-
-// shellWord keeps s one inert word in a command that a person may paste.
-func shellWord(s string) string {
-	if bareWord.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }

@@ -31,6 +31,8 @@ type record struct {
 	// Commits, sorted, are those that it added to its branch and has not discarded.
 	Commits  []wire.ID    `json:"commits"`
 	LastPush *report.Push `json:"lastPush,omitempty"`
+	// DefaultBranch is upstream's at that time.
+	DefaultBranch string `json:"defaultBranch,omitempty"`
 }
 
 func (r record) has(commit wire.ID) bool {
@@ -80,6 +82,9 @@ func NewStore(life context.Context, dir string) *Store {
 
 // LastPush returns the last push that upstream accepted, or nil. It never waits.
 func (s *Store) LastPush() *report.Push { return s.record().LastPush }
+
+// Pushed reports whether this sandbox brought a commit to its branch. It never waits.
+func (s *Store) Pushed(commit string) bool { return s.record().has(wire.ID(commit)) }
 
 // Prepare fills the mirror ahead of the first push.
 func (s *Store) Prepare(ctx context.Context, forge *upstream.Client) error {

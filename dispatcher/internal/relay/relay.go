@@ -6,8 +6,11 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"io/fs"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/repo"
@@ -27,11 +30,13 @@ type Relay struct {
 	// denied is called when the forge turns down a read of the own repository.
 	denied    func()
 	downloads downloads
+	// served is a file that exists once the forge has served the own repository.
+	served string
 }
 
-// New returns a Relay for the sandbox on own.
-func New(own repo.Repo, forge *upstream.Client, transport http.RoundTripper, denied func()) *Relay {
-	return &Relay{own: own, forge: forge, transport: transport, denied: denied}
+// New returns a Relay for the sandbox on own, whose state is in the folder state.
+func New(own repo.Repo, state string, forge *upstream.Client, transport http.RoundTripper, denied func()) *Relay {
+	return &Relay{own: own, served: filepath.Join(state, "served"), forge: forge, transport: transport, denied: denied}
 }
 
 // Serve answers a request whose route is a Read, Fetch, LFSBatch or LFSObject.
@@ -104,7 +109,7 @@ func (rl *Relay) send(c answer.Call, route rules.Route, request *http.Request) (
 	}
 	response, err := rl.transport.RoundTrip(request)
 	if err != nil {
-		rl.fail(c, what, rl.forge.Unreachable(repo.Repo{Host: c.R.Host}, err))
+		rl.failRead(c, route, what, rl.forge.Unreachable(repo.Repo{Host: c.R.Host}, err))
 		return nil, false
 	}
 	switch status := response.StatusCode; {
@@ -112,18 +117,34 @@ func (rl *Relay) send(c answer.Call, route rules.Route, request *http.Request) (
 		if route.Repo == rl.own {
 			rl.denied()
 		}
-		rl.fail(c, what, rl.forge.Explain(route.Repo, response))
+		rl.failRead(c, route, what, rl.forge.Explain(route.Repo, response))
 	case status == http.StatusUnauthorized:
+		hint := "check the address"
+		if route.Kind != rules.Read && route.Repo.Host == rl.own.Host {
+			hint += ", or ask the person to add " + route.Repo.URL() + " to git.readRepos"
+		}
 		c.Refuse(http.StatusForbidden, &refusal.Error{
-			Rule: rules.NeedsLogin, What: what,
-			Why:  "it is private or does not exist, and this sandbox signs in only to git for its own repositories",
-			Hint: "check the address, or ask the person to add the repository to git.readRepos",
+			Rule: rules.NeedsLogin, What: what, Hint: hint,
+			Why: "it is private or does not exist, and this sandbox signs in only to git, for its repository and those in git.readRepos",
 		})
 	default:
+		if route.Repo == rl.own && status == http.StatusOK {
+			_ = os.WriteFile(rl.served, nil, 0o600) // Without it, only a failed fetch goes uncounted.
+		}
 		return response, true
 	}
 	response.Body.Close()
 	return nil, false
+}
+
+// failRead is fail, except that it counts no refusal while cage itself waits to clone the
+// repository. The request is on record already, and the sandbox's status gives the cause.
+func (rl *Relay) failRead(c answer.Call, route rules.Route, what string, e *upstream.Error) {
+	if _, err := os.Stat(rl.served); route.Repo == rl.own && errors.Is(err, fs.ErrNotExist) {
+		c.Send(e.Status(), e.Refusal(what, rl.own))
+		return
+	}
+	rl.fail(c, what, e)
 }
 
 func (rl *Relay) fail(c answer.Call, what string, e *upstream.Error) {

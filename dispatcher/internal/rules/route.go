@@ -88,11 +88,21 @@ func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *r
 		route.Rule = ReadRepo
 	case anonymousReads:
 		route.Rule = AnonymousRead
+	case route.Kind == Read:
+		return refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's own repositories on this host", "use git and gh on this repository")
 	default:
-		return refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's own repositories on this host",
-			"ask the person to allow the host, or to add the repository to git.readRepos")
+		return refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's repository and those in git.readRepos on this host",
+			"if it is private, ask the person to add "+route.Repo.URL()+" to git.readRepos")
 	}
 	return route, nil
+}
+
+// ReadPath returns the path under which lie all the requests of the read that asks for path.
+func ReadPath(path string) string {
+	if match := gitPath.FindStringSubmatch(path); match != nil {
+		return match[1]
+	}
+	return path
 }
 
 // servesHost keeps the dispatcher from other ports of a forge, which may be on a private network.

@@ -8,6 +8,8 @@ const (
 	OwnRepo       = "git.own-repo"
 	ReadRepo      = "git.read-repo"
 	OwnBranch     = audit.RuleOwnBranch
+	NewBranch     = audit.RuleNewBranch
+	DryRun        = "git.dry-run"
 	AnonymousRead = "forge.anonymous-read"
 )
 
@@ -22,7 +24,9 @@ const (
 	BranchUnknown    = "git.branch-unknown"
 	Stale            = "git.stale"
 	ForcePush        = "git.force-push"
-	ProtectedPath    = "git.protected-path"
+	ProtectedPath    = audit.RuleProtectedPath
+	MaskMarker       = audit.RuleMaskMarker
+	SymbolicRef      = "git.symbolic-ref"
 	TooLarge         = "git.too-large"
 	Malformed        = "git.malformed"
 	Credential       = "git.credential"

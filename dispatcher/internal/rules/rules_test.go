@@ -84,36 +84,3 @@ func FuzzDecideRoute(f *testing.F) {
 		}
 	})
 }
-
-func TestProtectedCovers(t *testing.T) {
-	protected, err := rules.NewProtected(append(policy.ProtectedGlobs(policy.DefaultProtectedPaths()...), "/Deploy/", "**/hooks/*.sh", "{ci/jobs,tools}/*.yml", "caf\u00e9.sh"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, tt := range []struct {
-		asFile, asLink bool
-		paths          []string
-	}{
-		{true, true, []string{
-			".github/workflows/ci.yml", ".github/workflows/a/b\n.yml", ".github/workflows", ".claude/settings.json", ".envrc", ".envrc/x",
-			".GITHUB/Workflows/ci.yml", ".hu\u017fky/pre-commit", ".env\u200crc", "cafe\u0301.sh", `.vscode\tasks.json`, ".envrc. ", ".mcp.json::$DATA",
-			".Claude", "src/.envrc", ".github/CODEOWNERS", "deploy/prod/app.yml", "a/b/hooks/run.sh", "ci/jobs/test.yml",
-		}},
-		{false, true, []string{".github", ".vscode", "a/hooks", "ci", "ci/jobs", "tools"}},
-		{false, false, []string{"README.md", "src", ".github/workflows-old/ci.yml", ".envrc.example", "deployment"}},
-	} {
-		for _, path := range tt.paths {
-			if asFile, asLink := protected.Covers(path, false), protected.Covers(path, true); asFile != tt.asFile || asLink != tt.asLink {
-				t.Errorf("%q is covered as a file: %t, as a link: %t; want %t, %t", path, asFile, asLink, tt.asFile, tt.asLink)
-			}
-		}
-	}
-}
-
-func TestBadGlobIsAnError(t *testing.T) {
-	for _, glob := range []string{"[a", "{a,b", "/", `a\`} {
-		if _, err := rules.NewProtected([]string{glob}); err == nil {
-			t.Errorf("%q passed", glob)
-		}
-	}
-}

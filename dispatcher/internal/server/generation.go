@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/api/protected"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/dispatcher/internal/github"
 	"cage.dev/cage/dispatcher/internal/probe"
@@ -14,6 +15,7 @@ import (
 	"cage.dev/cage/dispatcher/internal/rules"
 	"cage.dev/cage/dispatcher/internal/standin"
 	"cage.dev/cage/dispatcher/internal/upstream"
+	"cage.dev/cage/dispatcher/internal/wire"
 	"cage.dev/cage/egress/scan"
 	"cage.dev/cage/internal/uplink"
 )
@@ -41,7 +43,7 @@ func Check(document []byte) error {
 // parts are what can go wrong in a policy.
 type parts struct {
 	policy    policy.Dispatcher
-	protected rules.Protected
+	protected protected.Paths
 	transport *http.Transport
 	names     *scan.Scanner
 }
@@ -50,7 +52,7 @@ func prepare(document []byte) (p parts, err error) {
 	if p.policy, err = policy.DecodeDispatcher(document); err != nil {
 		return parts{}, err
 	}
-	if p.protected, err = rules.NewProtected(p.policy.ProtectedPaths); err != nil {
+	if p.protected, err = protected.New(p.policy.ProtectedPaths, p.policy.UnprotectedPaths); err != nil {
 		return parts{}, err
 	}
 	if p.transport, err = uplink.Transport(p.policy.Uplink); err != nil {
@@ -75,20 +77,24 @@ func (s *Server) start(g *generation, document []byte) error {
 	forge := upstream.New(p.policy, transport)
 	forge.StandInDir = standInDir
 	g.policy = p.policy
-	g.api = github.New(p.policy, p.transport, s.log)
+	g.api = github.New(p.policy, p.transport, s.log, github.Memory{Dir: s.config.StateDir, Pushed: s.store.Pushed})
 	g.prober = probe.New(forge, p.policy.Branch)
-	g.relay = relay.New(p.policy.Repo, forge, transport, g.prober.Doubt)
+	g.relay = relay.New(p.policy.Repo, s.config.StateDir, forge, transport, g.prober.Doubt)
 	g.pusher = &push.Pusher{
 		Policy: p.policy, Protected: p.protected, Limits: s.config.Limits, Forge: forge, Gate: s.config.Gate, Names: p.names,
 		Store: s.store, Log: s.log,
-		Confirm: func(ctx context.Context) error { return s.confirm(ctx, g) },
+		Confirm: func(ctx context.Context, added []wire.ID) error { return s.confirm(ctx, g, added) },
 		Denied:  g.prober.Doubt,
+	}
+	if p.policy.Repo.OnGitHub() {
+		g.pusher.Rewindable = g.api.Rewindable
 	}
 	ctx, cancel := context.WithCancel(s.life)
 	g.stop = func() {
 		cancel()
 		p.transport.CloseIdleConnections()
 	}
+	go g.api.Watch(ctx)
 	go g.prober.Run(ctx, func() { go s.catchUp(ctx, g) })
 	return nil
 }
@@ -106,9 +112,9 @@ func (s *Server) catchUp(ctx context.Context, g *generation) {
 }
 
 // confirm makes the checks whose answers can change while a push is scanned.
-func (s *Server) confirm(ctx context.Context, g *generation) error {
+func (s *Server) confirm(ctx context.Context, g *generation, added []wire.ID) error {
 	if g.policy.Repo.OnGitHub() {
-		if err := g.api.CheckPush(ctx); err != nil {
+		if err := g.api.CheckPush(ctx, added); err != nil {
 			return err
 		}
 	}

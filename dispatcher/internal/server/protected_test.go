@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/e2e/world/forge"
 )
 
@@ -40,8 +41,9 @@ func TestProtectedPaths(t *testing.T) {
 		}
 	}
 	refuseAll() // On a new branch.
-	a.commit(".github/CODEOWNERS", "* @acme\n")
-	a.commit(".claude/commands/test.md", "Run the tests.\n")
+	a.commit(".github/ISSUE_TEMPLATE/bug.md", "What broke?\n")
+	a.commit("app/owners/index.html", "Owners\n")
+	a.addEntry("160000", start, "docs")
 	a.addEntry("120000", a.blob("src"), "link")
 	a.git("reset", "--hard")
 	a.lands()
@@ -57,8 +59,26 @@ func TestProtectedPaths(t *testing.T) {
 	a.lands()
 
 	a.commit(workflow, "on: push\n")
-	a.policy.ProtectedPaths = nil
+	contains(t, a.refused("git.protected-path"), "git.unprotectedPaths")
+	a.policy.UnprotectedPaths = []string{policy.PathGlob(workflow)}
 	a.apply()
+	a.lands()
+	a.commit(".github/workflows/CI.yml", "on: push\n")
+	a.refused("git.protected-path")
+}
+
+func TestMergingTheDefaultBranchBesideAnotherBase(t *testing.T) {
+	t.Parallel()
+	s := start(t, func(s *sandbox) { s.policy.Base = "develop" })
+	fork := s.upstream().Tip("main")
+	s.colleague("develop", map[string]string{workflow: "on: pull_request\n"})
+	s.colleague("main", map[string]string{"renovate.json": "{}\n"})
+	a := s.clone("--branch", "develop")
+	a.git("restore", "--source="+fork, workflow)
+	a.commit("notes.txt", "one\n")
+	a.refused("git.protected-path")
+	a.git("reset", "--hard", "HEAD^")
+	a.git("merge", "origin/main")
 	a.lands()
 }
 

@@ -167,7 +167,7 @@ func TestOnlyTheOwnBranchMoves(t *testing.T) {
 	if len(a.arrivals(forge.Other)) > 0 {
 		t.Error("the other repository got a request")
 	}
-	contains(t, a.fails("push", "--push-option=merge_request.create", "origin", "HEAD"), "does not support push options")
+	contains(t, a.refused("git.malformed", "--push-option=merge_request.create", "origin", "HEAD"), "does not support push options")
 	a.lands()
 }
 
@@ -311,6 +311,7 @@ func TestUpstreamHasTheLastWord(t *testing.T) {
 func TestLostReplyStillCountsAsOwn(t *testing.T) {
 	t.Parallel()
 	a := start(t).clone()
+	a.lands()
 	a.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
 		if isPack(r) {
 			world.forge.Hosts()[r.Host].ServeHTTP(httptest.NewRecorder(), r)

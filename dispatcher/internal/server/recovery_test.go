@@ -96,6 +96,7 @@ func TestRecordVersion1(t *testing.T) {
 func TestConcurrentPushesTakeTurns(t *testing.T) {
 	t.Parallel()
 	s := start(t)
+	must(world.forge.SetRef(forge.Ref{Repo: s.name, Name: ownRef, Revision: "main"}))
 	var pushes []*exec.Cmd
 	for i := range 4 {
 		a := s.clone()
@@ -209,6 +210,7 @@ func TestProgram(t *testing.T) {
 		awaitPolicy()
 	}
 	a.lands()
+	contains(t, string(must(exec.Command(in("cage-dispatcher"), "diff", "--report-socket", in("report")).Output())), "+++ b/notes.txt")
 
 	a.commit("notes.txt", scantest.GitHubToken())
 	contains(t, a.fails("push", "origin", "HEAD"), "secret.found")

@@ -85,7 +85,7 @@ func TestReportAnswersWhileTheForgeHangs(t *testing.T) {
 	}
 	close(release)
 	await(t, "the pull request", func() bool { return s.report().PullRequest != nil })
-	if got := *s.report().PullRequest; got != (report.PullRequest{Number: pull.Number, URL: pull.URL}) {
+	if got := *s.report().PullRequest; got != (report.PullRequest{Number: pull.Number, URL: pull.URL, State: report.PullRequestOpen}) {
 		t.Errorf("the pull request is %+v, want number %d", got, pull.Number)
 	}
 }
@@ -132,6 +132,11 @@ func TestWhatCannotBeLoggedIsRefused(t *testing.T) {
 	t.Parallel()
 	a := start(t, func(s *sandbox) { s.config.Audit = fullDisk("git.own-branch") }).clone()
 	a.commit("notes.txt", "one\n")
+	must(world.forge.SetRef(forge.Ref{Repo: a.name, Name: ownRef, Revision: "main"}))
+	contains(t, a.fails("push", "origin", "HEAD"), "forge.audit-failed")
+	must(world.forge.SetRef(forge.Ref{Repo: a.name, Name: ownRef}))
+	a.config.Audit = fullDisk("git.new-branch")
+	a.restart()
 	contains(t, a.fails("push", "origin", "HEAD"), "forge.audit-failed")
 	a.config.Audit = fullDisk("")
 	a.restart()

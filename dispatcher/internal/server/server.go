@@ -103,6 +103,8 @@ func (s *Server) ServeForge(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case refused != nil && route.Kind == rules.LFSLocks:
 		call.Refuse(http.StatusNotFound, refused) // git-lfs then carries on without locks.
+	case refused != nil && refused.Rule == rules.NoAnonymousReads:
+		call.RefuseRead(refused, g.policy.Branch, rules.ReadPath(request.Path))
 	case refused != nil:
 		call.Refuse(http.StatusForbidden, refused)
 	case route.Kind == rules.PushRefs:
@@ -114,8 +116,12 @@ func (s *Server) ServeForge(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// ServeReport answers the egress with a report.Dispatcher. It never waits for the forge.
+// ServeReport answers the egress with a report.Dispatcher, for which it never waits for the forge.
 func (s *Server) ServeReport(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodGet && r.URL.Path == diffPath {
+		s.serveDiff(w, r)
+		return
+	}
 	if r.Method != http.MethodGet || r.URL.Path != report.Path {
 		http.NotFound(w, r)
 		return

@@ -74,14 +74,14 @@ func (c *Client) Head(ctx context.Context) (wire.Head, error) {
 	var head wire.Head
 	var query string
 	err := c.call(ctx, wire.UploadPack, nil, 0, func(r io.Reader) (err error) {
-		head, query, err = wire.ReadHead(r)
+		head, query, err = wire.ReadHead(r, c.policy.Branch)
 		return err
 	})
 	if err != nil || query == "" {
 		return head, err
 	}
 	err = c.call(ctx, wire.UploadPack, strings.NewReader(query), int64(len(query)), func(r io.Reader) (err error) {
-		head, err = wire.ReadHeadListing(r)
+		head, err = wire.ReadHeadListing(r, c.policy.Branch)
 		return err
 	})
 	return head, err

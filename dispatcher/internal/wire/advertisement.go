@@ -15,9 +15,9 @@ const (
 	Tags  = "refs/tags/"
 )
 
-// offered leaves out push options and certificates, whose text would not be
-// scanned. It has delete-refs so that a deletion gets a reason from the rules.
-const offered = "report-status delete-refs side-band-64k quiet atomic ofs-delta object-format=sha1 agent=cage"
+// offered leaves out certificates, whose text would not be scanned. It has push-options for
+// the dispatcher's own, and delete-refs so that a deletion gets a reason from the rules.
+const offered = "report-status delete-refs side-band-64k quiet atomic ofs-delta push-options object-format=sha1 agent=cage"
 
 // ErrObjectFormat means that the repository does not name its objects by SHA-1.
 var ErrObjectFormat = errors.New("the repository's object format is not SHA-1")
@@ -100,12 +100,14 @@ type Head struct {
 	Branch string
 	// Tip is empty if the default branch has no commit.
 	Tip ID
+	// OwnTarget is the ref that the branch that was asked about stands for, if it is a symbolic ref.
+	OwnTarget string
 }
 
 // ReadHead reads the start of the reply to info/refs?service=git-upload-pack.
 // A server that speaks version 2 lists no refs there. Then query is the request
-// to send it next, and ReadHeadListing reads the answer.
-func ReadHead(r io.Reader) (head Head, query string, err error) {
+// to send it next, which asks about the branch own too, and ReadHeadListing reads the answer.
+func ReadHead(r io.Reader, own string) (head Head, query string, err error) {
 	first, err := skipBanner(r)
 	if errors.Is(err, errFlush) {
 		return Head{}, "", nil // An empty repository.
@@ -116,7 +118,7 @@ func ReadHead(r io.Reader) (head Head, query string, err error) {
 	if first != "version 2" {
 		return parseHead(strings.Split(strings.Replace(first, "\x00", " ", 1), " "), "symref=HEAD:"), "", nil
 	}
-	command, arguments := packet("command=ls-refs\n"), packet("symrefs\n")+packet("ref-prefix HEAD\n")
+	command, arguments := packet("command=ls-refs\n"), packet("symrefs\n")+packet("ref-prefix HEAD\n")+packet("ref-prefix "+Heads+own+"\n")
 	err = eachLine(r, func(line string) error {
 		switch name, value, _ := strings.Cut(line, "="); {
 		case name == "ls-refs" && slices.Contains(strings.Fields(value), "unborn"):
@@ -131,14 +133,19 @@ func ReadHead(r io.Reader) (head Head, query string, err error) {
 }
 
 // ReadHeadListing reads the answer to ReadHead's query.
-func ReadHeadListing(r io.Reader) (Head, error) {
+func ReadHeadListing(r io.Reader, own string) (Head, error) {
 	var head Head
 	err := eachLine(r, func(line string) error {
 		if message, failed := strings.CutPrefix(line, "ERR "); failed {
 			return errors.New(message)
 		}
+		const target = "symref-target:"
+		fields := strings.Split(line, " ")
 		if head == (Head{}) {
-			head = parseHead(strings.Split(line, " "), "symref-target:")
+			head = parseHead(fields, target)
+		}
+		if len(fields) > 2 && fields[1] == Heads+own && strings.HasPrefix(fields[2], target) {
+			head.OwnTarget = fields[2][len(target):]
 		}
 		return nil
 	})

@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"cage.dev/cage/api/policy"
 )
 
 const (
@@ -29,11 +31,14 @@ type Push struct {
 	Updates []Update
 	// Report and SideBand say which kind of reply the client reads.
 	Report, SideBand bool
+	// DryRun asks for the verdict alone. OtherOptions is set if any other push option came.
+	DryRun, OtherOptions bool
 }
 
 // ReadPush leaves r at the start of the pack. Its errors never quote the input.
 func ReadPush(r io.Reader) (Push, error) {
 	var push Push
+	var hasOptions bool
 	limited := &io.LimitedReader{R: r, N: maxCommands}
 	err := eachLine(limited, func(line string) error {
 		// A shallow client's boundary does not matter: the mirror has all history.
@@ -44,15 +49,23 @@ func ReadPush(r io.Reader) (Push, error) {
 			var list string
 			line, list, _ = strings.Cut(line, "\x00")
 			capabilities := strings.Fields(list)
-			if line == "push-cert" || slices.Contains(capabilities, "push-options") {
-				return errors.New("signed pushes and push options are not offered")
+			if line == "push-cert" {
+				return errors.New("signed pushes are not offered")
 			}
+			hasOptions = slices.Contains(capabilities, "push-options")
 			push.Report, push.SideBand = slices.Contains(capabilities, "report-status"), slices.Contains(capabilities, "side-band-64k")
 		}
 		update, err := parseUpdate(line)
 		push.Updates = append(push.Updates, update)
 		return err
 	})
+	if err == nil && hasOptions {
+		err = eachLine(limited, func(option string) error {
+			push.DryRun = push.DryRun || option == policy.DryRunOption
+			push.OtherOptions = push.OtherOptions || option != policy.DryRunOption
+			return nil
+		})
+	}
 	if err != nil && limited.N == 0 {
 		err = errors.New("the list of ref updates is longer than 4 MiB")
 	}

@@ -53,7 +53,6 @@ func TestReadPushRejects(t *testing.T) {
 		{section(strings.Replace(updateLine, "1111", "--al", 1)), "not SHA-1"},
 		{section(strings.Replace(updateLine, "cdef", "CDEF", 1)), "not SHA-1"},
 		{section("push-cert\x00report-status"), "not offered"},
-		{section(updateLine + "\x00push-options"), "not offered"},
 		{strings.Repeat(packet(updateLine), maxCommands/100+1), "longer than 4 MiB"},
 	} {
 		if _, err := ReadPush(strings.NewReader(tt.input)); err == nil || !strings.Contains(err.Error(), tt.cause) {
@@ -108,17 +107,17 @@ func TestReadHead(t *testing.T) {
 		banner + section(string(one)+" HEAD\x00thin-pack\n"):                                         {Tip: one},
 		banner + section(string(one)+" "+fix+"\x00thin-pack\n"):                                      {},
 	} {
-		if got, query, err := ReadHead(strings.NewReader(input)); got != want || query != "" || err != nil {
+		if got, query, err := ReadHead(strings.NewReader(input), "fix"); got != want || query != "" || err != nil {
 			t.Errorf("ReadHead(%q) = %+v, %q, %v; want %+v", input, got, query, err, want)
 		}
 	}
 	// GitHub sends the banner in version 2 as well, and git does not.
 	for _, start := range []string{"", banner} {
-		if _, query, err := ReadHead(strings.NewReader(start + section("version 2\n", "ls-refs=unborn\n"))); !strings.Contains(query, "unborn") || err != nil {
+		if _, query, err := ReadHead(strings.NewReader(start+section("version 2\n", "ls-refs=unborn\n")), "fix"); !strings.Contains(query, "unborn") || err != nil {
 			t.Errorf("version 2: got the query %q, %v", query, err)
 		}
 	}
-	if _, _, err := ReadHead(strings.NewReader(packet("ERR account suspended\n"))); err == nil || err.Error() != "account suspended" {
+	if _, _, err := ReadHead(strings.NewReader(packet("ERR account suspended\n")), "fix"); err == nil || err.Error() != "account suspended" {
 		t.Errorf("an error packet: got %v", err)
 	}
 }
@@ -162,8 +161,8 @@ func FuzzServerReplies(f *testing.F) {
 		}
 		_, _ = ReadOutcome(strings.NewReader(input), fix, true)
 		ad, _ := ReadAdvertisement(strings.NewReader(input))
-		head, _, _ := ReadHead(strings.NewReader(input))
-		listed, _ := ReadHeadListing(strings.NewReader(input))
+		head, _, _ := ReadHead(strings.NewReader(input), "fix")
+		listed, _ := ReadHeadListing(strings.NewReader(input), "fix")
 		tips := []ID{head.Tip, listed.Tip}
 		for _, tip := range ad.Refs {
 			tips = append(tips, tip)

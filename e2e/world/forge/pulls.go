@@ -143,7 +143,7 @@ func (p *pullRequest) MergeStateStatus() string {
 }
 
 func (r *repository) isProtected(branch string) bool {
-	return r.protected[branch] != nil || len(r.ruled[branch]) > 0
+	return r.protection(branch) != nil || len(r.ruled[branch]) > 0
 }
 
 type pullRequestCommit struct{ Commit *commit }

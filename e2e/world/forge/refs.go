@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -92,8 +93,16 @@ func (r *repository) BranchProtectionRules() []*branchProtectionRule {
 	return each(slices.Sorted(maps.Keys(r.protected)), func(branch string) *branchProtectionRule { return r.protected[branch] })
 }
 
-func (n *ref) BranchProtectionRule() *branchProtectionRule { return n.repo.protected[n.Name] }
-func (n *ref) RefUpdateRule() *branchProtectionRule        { return n.repo.protected[n.Name] }
+// protection returns a classic rule whose pattern covers a branch, or nil.
+func (r *repository) protection(branch string) *branchProtectionRule {
+	return find(r.BranchProtectionRules(), func(rule *branchProtectionRule) bool {
+		matches, _ := path.Match(rule.Pattern, branch) // A name need not be a valid pattern.
+		return matches || rule.Pattern == branch
+	})
+}
+
+func (n *ref) BranchProtectionRule() *branchProtectionRule { return n.repo.protection(n.Name) }
+func (n *ref) RefUpdateRule() *branchProtectionRule        { return n.repo.protection(n.Name) }
 
 type repositoryRule struct{ Type string }
 

@@ -43,6 +43,9 @@ type Ref struct{ Repo, Name, Revision string }
 // Branch names a branch of a repository.
 type Branch struct{ Repo, Name string }
 
+// Label names a label of a repository.
+type Label struct{ Repo, Name string }
+
 // File names a file at a revision.
 type File struct{ Repo, Revision, Path string }
 
@@ -51,7 +54,7 @@ type File struct{ Repo, Revision, Path string }
 type Protection struct {
 	Repo   string `json:"repo"`
 	Branch string `json:"branch"`
-	// Classic is a branch protection rule.
+	// Classic is a branch protection rule. For one, Branch may be a pattern, which shows only on branches that exist.
 	Classic bool `json:"classic,omitempty"`
 	// Rules are the types of a ruleset's rules, as REST spells them: "pull_request", "required_signatures"...
 	Rules []string `json:"rules,omitempty"`
@@ -168,6 +171,21 @@ func (f *Forge) Commit(c Commit) (string, error) {
 // SetRef moves or deletes a ref.
 func (f *Forge) SetRef(ref Ref) (None, error) {
 	return within(f, ref.Repo, func(r *repository) (None, error) { return None{}, r.setRef(ref.Name, cmp.Or(ref.Revision, zeroOID)) })
+}
+
+// SetSymbolicRef makes a ref stand for the ref that Revision names, as a self-hosted forge's administrator can.
+func (f *Forge) SetSymbolicRef(ref Ref) (None, error) {
+	return within(f, ref.Repo, func(r *repository) (None, error) {
+		if _, err := r.git("symbolic-ref", ref.Name, ref.Revision); err != nil {
+			return None{}, err
+		}
+		return None{}, r.sync()
+	})
+}
+
+// AddLabel gives a repository a label, and returns its node ID.
+func (f *Forge) AddLabel(l Label) (string, error) {
+	return within(f, l.Repo, func(r *repository) (string, error) { return r.label(l.Name).ID, nil })
 }
 
 // ReadFile returns a file's content.

@@ -21,19 +21,23 @@ const (
 	Readable Need = iota + 1
 	// Repository is the repository itself.
 	Repository
-	// Label is one of its labels.
+	// Label is one of its labels, to be set.
 	Label
+	// LabelToRemove is one to be taken off.
+	LabelToRemove
 	// Milestone is one of its milestones.
 	Milestone
 	// OwnPullRequest has the sandbox's repository and branch as its head.
 	OwnPullRequest
-	// IdlePullRequest is an OwnPullRequest that GitHub is not waiting to merge.
+	// IdlePullRequest is an OwnPullRequest that neither GitHub nor a bot is waiting to merge.
 	IdlePullRequest
+	// RelabelledPullRequest is an OwnPullRequest that loses every label that the request does not name.
+	RelabelledPullRequest
 	// OwnThread is a review thread of an OwnPullRequest.
 	OwnThread
 	// Commentable is an OwnPullRequest, or an issue if the scope allows.
 	Commentable
-	// OwnComment is a comment by the token's user on something Commentable.
+	// OwnComment is a comment that this sandbox wrote on something Commentable.
 	OwnComment
 )
 
@@ -64,9 +68,9 @@ const nodeFacts = `
 fragment pull on PullRequest { headRefName baseRefName headRepository { id } isInMergeQueue autoMergeRequest { enabledAt } }
 fragment facts on Node {
 	__typename id
-	... on PullRequest { repository { id } ...pull }
+	... on PullRequest { repository { id } ...pull labels(first: 100) { nodes { id name } } }
 	... on Issue { repository { id } }
-	... on Label { repository { id } }
+	... on Label { repository { id } name }
 	... on Milestone { repository { id } }
 	... on IssueComment { repository { id } viewerDidAuthor commentOn: pullRequest { ...pull } }
 	... on PullRequestReviewThread { repository { id } threadOn: pullRequest { ...pull } }
@@ -77,7 +81,8 @@ type identity struct{ ID string }
 // node is the answer to nodeFacts. Its zero value meets no need.
 type node struct {
 	Type                       string `json:"__typename"`
-	ID                         string
+	ID, Name                   string
+	Labels                     Labels
 	Repository, HeadRepository identity
 	HeadRefName, BaseRefName   string
 	IsInMergeQueue             bool
@@ -100,10 +105,10 @@ func Lookup(claims []Claim, scope Scope) Request {
 	return Request{Query: fmt.Sprintf(query, &declared, &selected, nodeFacts), Variables: variables}
 }
 
-// Verify checks a plan's claims against the data that GitHub gave for Lookup.
+// Verify checks a plan's claims against the data that GitHub gave for Lookup, and the comments that this sandbox wrote.
 // A node that does not exist is refused in the same words as a foreign one.
 // An error that is not a *refusal.Error means that the data settles nothing.
-func (p Plan) Verify(data []byte, scope Scope) error {
+func (p Plan) Verify(data []byte, scope Scope, wrote func(id string) bool) error {
 	var nodes map[string]node
 	if err := json.Unmarshal(data, &nodes); err != nil {
 		return fmt.Errorf("read GitHub's answer: %w", err)
@@ -112,12 +117,22 @@ func (p Plan) Verify(data []byte, scope Scope) error {
 	if own == "" {
 		return errors.New("GitHub shows the token no repository " + scope.Repo)
 	}
+	what := "the " + p.Operation
+	var named []node
 	for i, c := range p.Claims {
-		if err := c.check(nodes[fmt.Sprintf("n%d", i)], own, scope, "the "+p.Operation); err != nil {
+		n := nodes[fmt.Sprintf("n%d", i)]
+		if err := c.check(n, own, scope, what); err != nil {
 			return err
 		}
+		if c.Need == OwnComment && !wrote(n.ID) { // To GitHub, the sandbox and its token's owner are one author.
+			return refuseOtherAuthor(what)
+		}
+		named = append(named, n)
 	}
-	return nil
+	if scope.BotCommands {
+		return nil
+	}
+	return checkLabels(p.Claims, named, what)
 }
 
 func (c Claim) check(n node, own string, scope Scope, what string) error {
@@ -129,13 +144,13 @@ func (c Claim) check(n node, own string, scope Scope, what string) error {
 	}
 	pull := &n
 	switch c.Need {
-	case Readable, Repository, Label, Milestone:
+	case Readable, Repository, Label, LabelToRemove, Milestone:
 		return nil
 	case OwnThread:
 		pull = n.ThreadOn
 	case OwnComment:
 		if !n.ViewerDidAuthor {
-			return &refusal.Error{Rule: rule.OtherAuthor, What: what, Why: "somebody else wrote that comment", Hint: "add a comment of your own"}
+			return refuseOtherAuthor(what)
 		}
 		pull = n.CommentOn
 	}
@@ -157,6 +172,10 @@ func (c Claim) check(n node, own string, scope Scope, what string) error {
 	return nil
 }
 
+func refuseOtherAuthor(what string) error {
+	return &refusal.Error{Rule: rule.OtherAuthor, What: what, Why: "this sandbox did not write that comment", Hint: "add a comment of your own"}
+}
+
 // types returns the GraphQL types that can meet a need.
 func (n Need) types() []string {
 	switch n {
@@ -164,11 +183,11 @@ func (n Need) types() []string {
 		return []string{"Issue", "PullRequest"}
 	case Repository:
 		return []string{"Repository"}
-	case Label:
+	case Label, LabelToRemove:
 		return []string{"Label"}
 	case Milestone:
 		return []string{"Milestone"}
-	case OwnPullRequest, IdlePullRequest:
+	case OwnPullRequest, IdlePullRequest, RelabelledPullRequest:
 		return []string{"PullRequest"}
 	case OwnThread:
 		return []string{"PullRequestReviewThread"}

@@ -14,12 +14,30 @@ const (
 	homeMark    = reserved + "home"    // On an issue or a pull request: its repository.
 	idMark      = reserved + "id"      // On a linked repository.
 	privateMark = reserved + "private" // On a linked repository.
+	commentMark = reserved + "comment" // On the answer to addComment: the new comment.
 )
 
 func idOnly() ast.SelectionSet { return ast.SelectionSet{&ast.Field{Name: "id"}} }
 
 func (w *walker) ownRepository() ast.Selection {
 	return &ast.Field{Alias: ownMark, Name: "repository", Arguments: w.ownName(), SelectionSet: idOnly()}
+}
+
+func newComment() ast.Selection {
+	return &ast.Field{Alias: commentMark, Name: "commentEdge", SelectionSet: ast.SelectionSet{&ast.Field{Name: "node", SelectionSet: idOnly()}}}
+}
+
+// NewComment returns the ID of the comment that a Plan's request added, given GitHub's answer, or "".
+func NewComment(answer []byte) string {
+	var whole struct {
+		Data map[string]map[string]json.RawMessage
+	}
+	var edge struct{ Node identity }
+	_ = json.Unmarshal(answer, &whole) // An answer of another shape names no comment.
+	for _, payload := range whole.Data {
+		_ = json.Unmarshal(payload[commentMark], &edge)
+	}
+	return edge.Node.ID
 }
 
 // marks returns the selections that make an object of view v say whose it is.
@@ -76,6 +94,7 @@ func prune(value any, own string) (kept any, stays bool) {
 		delete(v, homeMark)
 		delete(v, idMark)
 		delete(v, privateMark)
+		delete(v, commentMark)
 		for key, child := range v {
 			v[key], _ = prune(child, own)
 		}

@@ -43,6 +43,7 @@ type Scope struct {
 	// Write is false in a read-only sandbox.
 	Write       bool
 	WriteIssues bool
+	BotCommands bool
 }
 
 // Request is the body of a GraphQL call.

@@ -9,6 +9,7 @@ import (
 	"github.com/vektah/gqlparser/v2/ast"
 
 	"cage.dev/cage/api/refusal"
+	"cage.dev/cage/dispatcher/internal/github/bots"
 	"cage.dev/cage/dispatcher/internal/github/rule"
 )
 
@@ -60,7 +61,7 @@ func writes() map[string]write {
 		"markPullRequestReadyForReview": {"pullRequestId", IdlePullRequest, nil},
 		"convertPullRequestToDraft":     {"pullRequestId", OwnPullRequest, nil},
 		"addLabelsToLabelable":          {"labelableId", OwnPullRequest, map[string]input{"labelIds": labels}},
-		"removeLabelsFromLabelable":     {"labelableId", OwnPullRequest, map[string]input{"labelIds": labels}},
+		"removeLabelsFromLabelable":     {"labelableId", OwnPullRequest, map[string]input{"labelIds": {list, LabelToRemove}}},
 		"replaceActorsForAssignable":    {"assignableId", OwnPullRequest, map[string]input{"actorLogins": logins}},
 		"requestReviewsByLogin": {"pullRequestId", OwnPullRequest, map[string]input{
 			"userLogins": logins, "botLogins": logins, "teamSlugs": logins, "union": yesNo,
@@ -166,6 +167,12 @@ func (w *walker) checkInput(key string, allowed input, value any) error {
 
 // checkMeaning holds the rules about particular values.
 func (w *walker) checkMeaning(mutation, target string, judged map[string]any) error {
+	for _, key := range []string{"title", "body"} {
+		text, _ := judged[key].(string)
+		if command := bots.Command(text); command != "" && !w.scope.BotCommands {
+			return rule.RefuseBotCommand("the mutation "+mutation, "post "+rule.Quote(command), "say it in other words")
+		}
+	}
 	switch mutation {
 	case "createPullRequest":
 		head, _ := judged["headRefName"].(string)
@@ -178,6 +185,11 @@ func (w *walker) checkMeaning(mutation, target string, judged map[string]any) er
 		}
 		judged["headRefName"] = head // Without the owner, who may also own a fork.
 	case "updatePullRequest":
+		if judged["labelIds"] != nil {
+			if err := w.claim(Claim{ID: target, Need: RelabelledPullRequest}); err != nil {
+				return err
+			}
+		}
 		if base, ok := judged["baseRefName"].(string); ok {
 			return w.claim(Claim{ID: target, Need: IdlePullRequest, UnlessBase: base})
 		}

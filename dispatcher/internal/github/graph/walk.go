@@ -131,6 +131,9 @@ func (w *walker) field(v *view, in *ast.Field, depth int) (ast.Selection, error)
 		w.marked = w.marked || len(added) > 0
 		out.SelectionSet = append(out.SelectionSet, added...)
 	}
+	if v.name == "Mutation" && in.Name == "addComment" {
+		out.SelectionSet = append(out.SelectionSet, newComment())
+	}
 	return out, nil
 }
 

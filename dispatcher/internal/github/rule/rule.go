@@ -21,6 +21,7 @@ const (
 const (
 	Merge            = audit.RuleGitHubMerge
 	Approve          = "github.approve"
+	BotCommand       = audit.RuleBotCommand
 	Delete           = audit.RuleGitHubDelete
 	NotListed        = audit.RuleGitHubNotListed
 	OtherRepository  = "github.other-repository"
@@ -42,6 +43,7 @@ const (
 	DefaultBranch   = "git.default-branch"
 	ProtectedBranch = "git.protected-branch"
 	AutoMerge       = "git.auto-merge"
+	MergesOther     = "git.merges-pull-request"
 )
 
 // maxQuoted bounds the agent's own words in a refusal.
@@ -65,6 +67,15 @@ func RefuseApproval(what string) *refusal.Error {
 		Rule: Approve, What: what,
 		Why:  "only a person approves a pull request, requests changes or dismisses a review",
 		Hint: "use gh pr review --comment",
+	}
+}
+
+// RefuseBotCommand refuses what a merge or deploy bot would obey. act completes "it would ...".
+func RefuseBotCommand(what, act, hint string) *refusal.Error {
+	return &refusal.Error{
+		Rule: BotCommand, What: what,
+		Why:  "it would " + act + ", which a bot could take as an order to merge or deploy",
+		Hint: hint + ", or ask the person to set forge.botCommands",
 	}
 }
 
