@@ -34,13 +34,14 @@ spec:
     # The policy sees only the name of a pod that is entered. A sandbox's ends in a hash.
     - name: hashed
       expression: request.?name.orValue('').matches('-[0-9a-f]{12}$')
-    # These take no argument and print no credential: "cage logs" and "cage pull" need them.
+    # These take no argument and print no credential: "cage logs", "cage diff" and "cage pull" need them.
     - name: fixedCommand
       expression: >-
         variables.target == 'pods/exec' && !object.?tty.orValue(false) &&
         [object.?container.orValue('')] + object.?command.orValue([]) in [
           ['egress', '/usr/local/bin/cage-egress', 'audit'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'audit'],
+          ['dispatcher', '/usr/local/bin/cage-dispatcher', 'diff'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'seed'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'export']]
     - name: oldRole

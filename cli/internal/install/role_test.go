@@ -179,6 +179,8 @@ func TestTheUserRole(t *testing.T) {
 	for rest, want := range map[string]outcome{"audit": passes, "serve": byPolicy, "audit&command=--state": byPolicy, "audit&tty=1&stdin=1": byPolicy} {
 		tests = append(tests, test{request{"POST", pod + fixed + rest, ""}, want})
 	}
+	const diff = "/exec?stdout=1&container=dispatcher&command=/usr/local/bin/cage-dispatcher&command=diff"
+	tests = append(tests, test{request{"POST", pod + diff, ""}, passes}, test{request{"POST", pod + diff + "&command=--report-socket", ""}, byPolicy})
 	for _, method := range []string{"GET", "POST"} {
 		for _, verb := range []string{"/exec?command=x&stdout=1", "/attach?stdout=1"} {
 			tests = append(tests, test{request{method, pod + verb + "&container=agent", ""}, passes})

@@ -13,6 +13,11 @@ import (
 	"cage.dev/cage/cli/internal/gitrun"
 )
 
+// PatchOptions make Diff write a patch in the dispatcher's form, whatever git's configuration says.
+func PatchOptions() []string {
+	return []string{"--binary", "--full-index", "--no-renames", "--submodule=short", "--unified=3"}
+}
+
 // Diff writes all that the workspace has changed since it left its base: commits,
 // uncommitted changes and new files. It leaves the agent's index alone.
 func Diff(ctx context.Context, dir, base string, options []string, w io.Writer) error {
@@ -39,7 +44,7 @@ func Diff(ctx context.Context, dir, base string, options []string, w io.Writer) 
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	diff := append([]string{"diff", "--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/"}, options...)
+	diff := append([]string{"-c", "core.quotePath=true", "diff", "--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/"}, options...)
 	for _, args := range [][]string{{"add", "--intent-to-add", "--ignore-removal", "."}, append(diff, from, "--")} {
 		git := exec.CommandContext(ctx, "git", args...)
 		git.Dir, git.Env, git.Stdout, git.Stderr = dir, append(os.Environ(), "GIT_INDEX_FILE="+index), w, os.Stderr
