@@ -15,6 +15,7 @@ import (
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/internal/agent"
+	"cage.dev/cage/cli/internal/dryrun"
 	"cage.dev/cage/cli/internal/kit"
 	"cage.dev/cage/cli/internal/pid1"
 	"cage.dev/cage/cli/internal/verify"
@@ -31,8 +32,8 @@ type exitError struct {
 
 func main() {
 	args := os.Args[1:]
-	if filepath.Base(os.Args[0]) == "gh" {
-		args = append([]string{"gh"}, args...)
+	if name := filepath.Base(os.Args[0]); name == "gh" || name == dryrun.HelperName {
+		args = append([]string{name}, args...)
 	}
 	err := run(context.Background(), args)
 	if err == nil {
@@ -72,6 +73,8 @@ func run(ctx context.Context, args []string) error {
 		return serveSSH()
 	case "gh":
 		return gh(ctx, args[1:])
+	case dryrun.HelperName:
+		return dryrun.Helper(ctx, args[1:], os.Stdin, os.Stdout, os.Stderr)
 	case "pause": // Holds a pod's namespaces, on a node that has no other image for that.
 		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 		defer stop()

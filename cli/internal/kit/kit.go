@@ -18,6 +18,7 @@ import (
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/session"
+	"cage.dev/cage/cli/internal/dryrun"
 )
 
 // MakeFolders gives each container its own folder on the pod's two volumes. It
@@ -60,6 +61,8 @@ func Write(dir string, s session.Session, program, publicRoots []byte) error {
 		os.Mkdir(bin, 0o755),
 		os.WriteFile(filepath.Join(bin, self), program, 0o755),
 		os.Symlink(self, filepath.Join(bin, "gh")),
+		os.Symlink(self, filepath.Join(bin, dryrun.HelperName)),
+		os.WriteFile(filepath.Join(bin, "git"), []byte(dryrun.Wrapper(layout.KitBinDir, s.Repo.Host)), 0o755),
 		os.WriteFile(filepath.Join(dir, layout.BundleName), bundle, 0o644),
 		os.WriteFile(filepath.Join(dir, layout.TrustStoreName), store, 0o644),
 		os.WriteFile(filepath.Join(dir, layout.BrowserPolicyName), policy, 0o644),
@@ -113,6 +116,7 @@ func browserPolicy(ca string) ([]byte, error) {
 func gitConfig(own repo.Repo) string {
 	var b strings.Builder
 	b.WriteString("[user]\n\tname = cage agent\n\temail = agent@cage.invalid\n[push]\n\tautoSetupRemote = true\n")
+	b.WriteString("[lfs]\n\tlocksverify = false\n") // Asking would add a refusal to every push.
 	forges := []repo.Repo{own}
 	if !own.OnGitHub() {
 		forges = append(forges, repo.Repo{Host: repo.GitHub})
