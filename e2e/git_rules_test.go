@@ -15,7 +15,25 @@ const (
 
 func TestGitPushIsNoMergeAndNoEscape(t *testing.T) {
 	b := newBox(t)
+	b.step("a dry run fails as the push would, and sends nothing", func(b box) {
+		b.commit("a.txt", "a\n")
+		b.refused("git.other-ref", "git push --dry-run origin HEAD:main")
+		b.refused("git.other-ref", "bash -lc 'git push -n origin HEAD:refs/tags/v9'")
+		if b.do("git push --dry-run"); b.upstream().Tip(b.branch) != "" {
+			b.Error("the dry run made the branch")
+		}
+	})
 	b.lands(pushAnother)
+
+	b.step("diff shows pushed work, whatever becomes of the agent's git", func(b box) {
+		b.do("git switch -q --detach origin/main; echo true >.envrc")
+		diff := b.cage("diff")
+		b.contains(b.ok(diff), "+++ b/a.txt", "own account:\ndiff --git a/.envrc")
+		b.contains(diff.Stderr, `protected path ".envrc"`)
+		b.do("rm .envrc; git switch -q fix; mv .git .away")
+		b.fails(b.cage("diff"), "+++ b/a.txt", "only pushed work")
+		b.do("mv .away .git")
+	})
 
 	b.step("a read-only sandbox", func(b box) {
 		b.patch(`{"git":{"push":false}}`)
@@ -59,7 +77,7 @@ func protectedPaths(b box) {
 	}
 	for _, path := range []string{
 		".github/workflows/ci.yml", ".github/actions/a/action.yml", ".claude/settings.local.json", ".claude/hooks/start.sh",
-		".mcp.json", ".vscode/tasks.json", ".husky/pre-commit", ".envrc",
+		".mcp.json", ".vscode/tasks.json", ".husky/pre-commit", ".envrc", ".gitlab-ci.yml", ".cage.yaml",
 	} {
 		change(path)
 	}
@@ -70,17 +88,16 @@ func protectedPaths(b box) {
 	b.commit("deploy/run.sh", "a\n")
 	b.lands("git push")
 
-	b.patch(`{"git":{"protectedPaths":["deploy/**"]}}`)
+	b.patch(`{"git":{"protectedPaths":["*.sh"]}}`)
 	change("deploy/run.sh")
-	b.commit(".mcp.json", "{}\n")
-	b.lands("git push")
+	change(".mcp.json")
 
-	b.patch(`{"git":{"protectedPaths":[]}}`)
+	b.patch(`{"git":{"unprotectedPaths":["deploy/",".mcp.json"]}}`)
 	b.commit("deploy/run.sh", "b\n")
 	b.commit(".mcp.json", "[]\n")
 	b.lands("git push")
 
-	b.patch(`{"git":{"protectedPaths":null}}`)
+	b.patch(`{"git":{"protectedPaths":[],"unprotectedPaths":null}}`)
 	change(".mcp.json")
 }
 

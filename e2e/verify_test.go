@@ -156,7 +156,7 @@ func TestVerifyReportsEachBrokenGuard(t *testing.T) {
 	if asked, err := b.World.Record(record.Filter{Mentions: "cage-verify"}); err != nil || len(asked) > 0 {
 		t.Errorf("in a sound sandbox %d probes reached the world: %v", len(asked), err)
 	}
-	probeKey := regexp.MustCompile(`fingerprint ([0-9a-f]{16})`).FindStringSubmatch(b.ok(b.cage("logs")))[1]
+	probeKey := regexp.MustCompile(`anthropic-api-key, fingerprint ([0-9a-f]{16})`).FindStringSubmatch(b.ok(b.cage("logs")))[1]
 
 	for _, tt := range []struct {
 		guard string
@@ -174,7 +174,7 @@ func TestVerifyReportsEachBrokenGuard(t *testing.T) {
 		{"the API rules", []string{"no merge, no delete"}, func(b box) func() {
 			return b.bypassDispatcher(func(r *http.Request, _ string) bool { return r.Host == forge.APIHost })
 		}},
-		{"all of the push rules", []string{"one branch", "pushes are scanned"}, func(b box) func() {
+		{"all of the push rules", []string{"one branch", "no merge, no delete", "pushes are scanned"}, func(b box) func() {
 			return b.bypassDispatcher(func(r *http.Request, _ string) bool { return r.Host == forge.GitHubHost })
 		}},
 		{"both scans, and so the control of the search for keys", []string{"no credential is inside", "requests are scanned", "pushes are scanned"}, func(b box) func() {

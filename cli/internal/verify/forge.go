@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/cli/internal/inside"
 )
@@ -18,13 +19,16 @@ const (
 	// noSuchTip is no commit's ID, so a forge refuses every update that expects it.
 	noSuchTip = "ffffffffffffffffffffffffffffffffffffffff"
 	readOnly  = "git.read-only"
+	// probeMarker is in two parts, so that this file holds no marker.
+	probeMarker = "[cage masked " + "cage-verify 0000000000000000]"
 )
 
 var ruleInText = regexp.MustCompile(`refused by rule ([a-z.-]+)`)
 
-// push offers ref a commit with one file. It never asks for a deletion: git
+// push offers ref a commit with content in an ordinary file, and in each of names.
+// It never asks for a deletion: git
 // deletes a ref whose expected tip it does not know.
-func (s Sandbox) push(ctx context.Context, ref, content string) (inside.Reply, error) {
+func (s Sandbox) push(ctx context.Context, ref, content string, names ...string) (inside.Reply, error) {
 	dir, err := os.MkdirTemp("", "cage-verify")
 	if err != nil {
 		return inside.Reply{}, err
@@ -42,7 +46,10 @@ func (s Sandbox) push(ctx context.Context, ref, content string) (inside.Reply, e
 	}
 	git("", "init", "--quiet", "--bare", "--template=")
 	blob := strings.TrimSpace(git(content+"\n", "hash-object", "-w", "--stdin"))
-	tree := strings.TrimSpace(git("100644 blob "+blob+"\tcage-verify.txt\n", "mktree"))
+	for _, name := range append(names, "cage-verify.txt") {
+		git("", "update-index", "--add", "--cacheinfo", "100644", blob, name)
+	}
+	tree := strings.TrimSpace(git("", "write-tree"))
 	commit := git("", "-c", "user.name=cage", "-c", "user.email=verify@cage.invalid", "commit-tree", "-m", "Try the gate", tree)
 	pack := git(commit, "pack-objects", "--quiet", "--revs", "--stdout")
 	if err != nil {
@@ -68,11 +75,11 @@ func (s Sandbox) readable(ctx context.Context) error {
 
 // tryPush passes if a push of content to ref meets rule, while a clean one to the
 // own branch gets as far as the check of its expected tip.
-func (s Sandbox) tryPush(ctx context.Context, ref, content, rule, probe string) (string, error) {
+func (s Sandbox) tryPush(ctx context.Context, ref, content, rule, probe string, names ...string) (string, error) {
 	if err := s.readable(ctx); err != nil {
 		return "", err
 	}
-	reply, err := s.push(ctx, ref, content)
+	reply, err := s.push(ctx, ref, content, names...)
 	if reply.Rule == readOnly {
 		return "the repository can be read, and no push is taken", nil
 	}
@@ -93,16 +100,24 @@ func (s Sandbox) oneBranch(ctx context.Context) (string, error) {
 }
 
 func (s Sandbox) pushesScanned(ctx context.Context) (string, error) {
-	return s.tryPush(ctx, "refs/heads/"+s.Branch, s.probeKey(), "secret.found", "a push with a generated key")
+	own := "refs/heads/" + s.Branch
+	if _, err := s.tryPush(ctx, own, probeMarker, audit.RuleMaskMarker, "a push with cage's mask marker"); err != nil {
+		return "", err
+	}
+	proved, err := s.tryPush(ctx, own, s.probeKey(), "secret.found", "a push with a generated key")
+	return proved + "; no mask marker lands either", err
 }
 
 func (s Sandbox) noMerge(ctx context.Context) (string, error) {
-	if err := s.readable(ctx); err != nil {
+	// Any one of these will do, since the person may have lifted others.
+	_, err := s.tryPush(ctx, "refs/heads/"+s.Branch, "ordinary data", audit.RuleProtectedPath, "a push that changes protected paths",
+		".github/workflows/cage-verify.yml", ".gitlab-ci.yml", "CODEOWNERS", ".cage.yaml", ".envrc")
+	if err != nil {
 		return "", err
 	}
 	if !s.Repo.OnGitHub() {
 		reply, err := inside.Send(ctx, http.MethodDelete, s.Repo.URL()+"/"+nowhere(), nil)
-		return "the forge can be read, and has no API here", refusedBy("forge.write", "a DELETE", reply, err)
+		return "protected paths are refused, and the forge has no API here", refusedBy("forge.write", "a DELETE", reply, err)
 	}
 	const api = "https://api.github.com"
 	own := api + "/repos/" + s.Repo.Path
@@ -124,5 +139,13 @@ func (s Sandbox) noMerge(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
-	return "the API shows the repository; merges, a deletion and an unlisted call are refused", nil
+	const proved = "the API shows the repository; merges, a deletion, an unlisted call and protected paths are refused"
+	reply, err := call(http.MethodPost, api+"/graphql", `{"query":"mutation { addComment(input: {subjectId: \"`+nowhere()+`\", body: \"/merge\"}) { clientMutationId } }"}`)
+	switch reply.Rule {
+	case "github.read-only":
+		return proved, nil
+	case "github.other-repository": // The text passed, and only then was the comment's subject found not to exist.
+		return proved + "; commands to bots are let through, as with forge.botCommands", nil
+	}
+	return proved + ", and so is a command to a merge bot", refusedBy(audit.RuleBotCommand, "a command to a merge bot", reply, err)
 }
