@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 
@@ -24,9 +25,11 @@ func (a *app) newPortForward() *cobra.Command {
 		pairs []portPair
 	)
 	cmd := a.onSandbox(&cobra.Command{
-		Use:     "port-forward BRANCH [LOCAL:]REMOTE...",
-		Short:   "Reach a server in a sandbox from this machine",
-		Long:    "Reach a server in a sandbox from this machine, until Ctrl-C. A LOCAL of 0 takes any free port.",
+		Use:   "port-forward BRANCH [LOCAL:]REMOTE...",
+		Short: "Reach a server in a sandbox from this machine",
+		Long: `Reach a server in a sandbox from this machine, until Ctrl-C. A LOCAL of 0 takes any free port.
+Open the address under .localhost that it prints: there a browser sends the server none
+of the cookies of your other local apps.`,
 		Example: "  cage port-forward fix-login 3000\n  cage port-forward fix-login 8080:3000 5173",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) < 2 || args[0] == "" {
@@ -77,6 +80,9 @@ func (a *app) forward(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox
 	group, serving := errgroup.WithContext(ctx)
 	for i, listener := range listeners {
 		fmt.Fprintf(a.Out, "Forwarding %s to port %d\n", listener.Addr(), pairs[i].remote)
+		if address, ok := ownAddress(s.Name, listener.Addr()); ok {
+			a.say("Open %s", address)
+		}
 		context.AfterFunc(serving, func() { _ = listener.Close() })
 		group.Go(func() error {
 			for {
@@ -97,4 +103,12 @@ func (a *app) forward(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox
 		return err
 	}
 	return nil // Ctrl-C is how forwarding ends.
+}
+
+// ownAddress names a listener after its sandbox, if browsers will find it under .localhost.
+// Cookies ignore ports, so at 127.0.0.1 the agent's server would get those of every local app.
+func ownAddress(sandbox string, listener net.Addr) (string, bool) {
+	at, err := netip.ParseAddrPort(listener.String())
+	reached := err == nil && (at.Addr().IsUnspecified() || at.Addr() == netip.IPv6Loopback() || at.Addr() == netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	return fmt.Sprintf("http://%s.localhost:%d", sandbox, at.Port()), reached
 }

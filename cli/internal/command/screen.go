@@ -3,7 +3,6 @@ package command
 import (
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
@@ -24,11 +23,8 @@ const (
 
 // screen returns w's width if w is a terminal that takes escape sequences.
 func (a *app) screen(w io.Writer) (width int, ok bool) {
-	if s, spins := w.(*spinner); spins {
-		w = s.out
-	}
-	file, isFile := w.(*os.File)
-	if !isFile || a.Getenv("TERM") == "dumb" {
+	file := fileOf(w)
+	if file == nil || a.Getenv("TERM") == "dumb" {
 		return 0, false
 	}
 	width, _, err := term.GetSize(int(file.Fd()))

@@ -12,30 +12,59 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 
 	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/termguard"
 )
 
-// terminal returns Out if both it and In are a terminal.
+// terminal returns Out's file if both it and In are a terminal.
 func (a *app) terminal() (*os.File, bool) {
-	out, _ := a.Out.(*os.File)
-	return out, isTerminal(a.Out) && isTerminal(a.In)
+	return fileOf(a.Out), isTerminal(a.Out) && isTerminal(a.In)
 }
 
 func isTerminal(stream io.Writer) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
+	file := fileOf(stream)
+	return file != nil && term.IsTerminal(int(file.Fd()))
+}
+
+// fileOf returns the file that a stream ends in, or nil.
+func fileOf(stream io.Writer) *os.File {
+	switch stream := stream.(type) {
+	case *spinner:
+		return fileOf(stream.out)
+	case guardedTerminal:
+		return stream.file
+	case *os.File:
+		return stream
+	}
+	return nil
+}
+
+// guardedTerminal is a terminal behind the filter.
+type guardedTerminal struct {
+	io.Writer
+	file *os.File
+}
+
+// guarded makes a terminal safe for what a sandbox wrote. A pipe or a file gets exact bytes.
+func guarded(stream io.Writer) io.Writer {
+	if !isTerminal(stream) {
+		return stream
+	}
+	return guardedTerminal{termguard.NewFilter(stream), fileOf(stream)}
 }
 
 // runIn runs cage-agent in the sandbox on the person's streams, with a terminal if they have one.
 func (a *app) runIn(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, args ...string) error {
 	out, ok := a.terminal()
 	if !ok {
-		return c.Exec(ctx, s, args, remotecommand.StreamOptions{Stdin: a.In, Stdout: a.Out, Stderr: a.Err})
+		return c.Exec(ctx, s, args, remotecommand.StreamOptions{Stdin: a.In, Stdout: guarded(a.Out), Stderr: guarded(a.Err)})
 	}
 	state, err := term.MakeRaw(int(a.In.Fd()))
 	if err != nil {
 		return fmt.Errorf("set up the terminal: %w", err)
 	}
 	defer func() { _ = term.Restore(int(a.In.Fd()), state) }() // It fails only if the terminal has gone.
+	session := termguard.NewSession(a.In, out)
+	defer session.Close()
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -43,7 +72,7 @@ func (a *app) runIn(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, 
 	sizes.changed <- syscall.SIGWINCH
 	signal.Notify(sizes.changed, syscall.SIGWINCH)
 	defer signal.Stop(sizes.changed)
-	return c.Exec(ctx, s, args, remotecommand.StreamOptions{Stdin: a.In, Stdout: out, Tty: true, TerminalSizeQueue: sizes})
+	return c.Exec(ctx, s, args, remotecommand.StreamOptions{Stdin: session, Stdout: session, Tty: true, TerminalSizeQueue: sizes})
 }
 
 // resizes gives the terminal's size at first, and whenever it changes.

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"regexp"
+	"os"
 	"slices"
 	"sync"
 
@@ -26,20 +26,21 @@ const (
 	RemoteForwarding = "ssh.remote-forwarding"
 )
 
-var shortWord = regexp.MustCompile(`^[\w=/:+-]{0,40}$`)
-
 // Guard relays one connection.
 type Guard struct {
 	// HostKey is what the client knows the guard by.
 	HostKey ssh.Signer
 	// Refused is told of each forwarding that the client asked for in vain. Calls can overlap.
 	Refused func(*refusal.Error)
+
+	client streams
 }
 
 // Serve returns when either connection ends: with nil if that is the client's. It closes both.
 // Neither side logs in: the client started this process, and the Kubernetes API vouches for the sandbox.
 func (g Guard) Serve(client, sandbox net.Conn) error {
 	defer client.Close()
+	g.client = streamsOf(os.Getppid())
 	inner, offers, demands, err := ssh.NewClientConn(sandbox, "", &ssh.ClientConfig{User: "agent", HostKeyCallback: ssh.InsecureIgnoreHostKey()})
 	if err != nil {
 		return fmt.Errorf("reach the sandbox's ssh server: %w", err)
@@ -65,20 +66,24 @@ func (g Guard) Serve(client, sandbox net.Conn) error {
 			g.refuse(request)
 		}
 	}()
+	// Each session on a terminal holds it for reading, so that a sandbox that hangs up cannot cut short its end.
+	var terminals sync.RWMutex
 	for {
 		select {
 		case <-lost:
+			terminals.Lock()
+			defer terminals.Unlock()
 			return fmt.Errorf("the sandbox ended the connection: %w", inner.Wait())
 		case offer, more := <-channels:
 			if !more {
 				return nil
 			}
-			go g.open(offer, inner)
+			go g.open(offer, inner, terminals.RLocker())
 		}
 	}
 }
 
-func (g Guard) open(offer ssh.NewChannel, inner ssh.Conn) {
+func (g Guard) open(offer ssh.NewChannel, inner ssh.Conn, onTerminal sync.Locker) {
 	if !slices.Contains([]string{"session", "direct-tcpip", "direct-streamlocal@openssh.com"}, offer.ChannelType()) {
 		_ = offer.Reject(ssh.Prohibited, "cage passes only sessions and local forwarding")
 		return
@@ -93,64 +98,31 @@ func (g Guard) open(offer ssh.NewChannel, inner ssh.Conn) {
 		far.Close()
 		return
 	}
-	// A quick command must not close the channel before the client hears that it started.
-	var asking sync.Mutex
+	if offer.ChannelType() == "session" {
+		g.session(near, far, nearRequests, farRequests, onTerminal)
+		return
+	}
 	go func() {
 		defer far.Close()
 		input := pump(far, func() { _, _ = io.Copy(far, near) })
-		for request := range nearRequests {
-			asking.Lock()
-			g.ask(far, request)
-			asking.Unlock()
-		}
+		ssh.DiscardRequests(nearRequests)
 		<-input
 	}()
-	output := pump(near, func() { _, _ = io.Copy(near, far) }, func() { _, _ = io.Copy(near.Stderr(), far.Stderr()) })
-	for request := range farRequests {
-		if request.Type == "exit-status" && len(request.Payload) == 4 {
-			_, _ = near.SendRequest(request.Type, false, request.Payload)
-		}
-		_ = request.Reply(false, nil)
-	}
+	output := pump(near, func() { _, _ = io.Copy(near, far) })
+	ssh.DiscardRequests(farRequests)
 	<-output
-	asking.Lock()
-	defer asking.Unlock()
 	near.Close()
 }
 
-// pump runs the copies, and after the last tells to that no more data comes.
-func pump(to ssh.Channel, copies ...func()) <-chan struct{} {
+// pump runs a copy, and then tells to that no more data comes.
+func pump(to ssh.Channel, transfer func()) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
-		var all sync.WaitGroup
-		for _, each := range copies {
-			all.Go(each)
-		}
-		all.Wait()
+		transfer()
 		_ = to.CloseWrite() // It may be closed already.
 		close(done)
 	}()
 	return done
-}
-
-func (g Guard) ask(far ssh.Channel, request *ssh.Request) {
-	if !passes(request) {
-		g.refuse(request)
-		return
-	}
-	ok, _ := far.SendRequest(request.Type, request.WantReply, request.Payload)
-	_ = request.Reply(ok, nil)
-}
-
-// passes reports whether a request of the client's may reach the sandbox. The locale
-// does not: LC_* is where people put what they want carried, and images lack most locales.
-func passes(request *ssh.Request) bool {
-	if request.Type != "env" {
-		return slices.Contains([]string{"pty-req", "window-change", "shell", "exec", "subsystem", "signal"}, request.Type)
-	}
-	var variable struct{ Name, Value string }
-	return ssh.Unmarshal(request.Payload, &variable) == nil && shortWord.MatchString(variable.Value) &&
-		slices.Contains([]string{"COLORTERM", "NO_COLOR", "TZ", "GIT_PROTOCOL"}, variable.Name)
 }
 
 func (g Guard) refuse(request *ssh.Request) {
