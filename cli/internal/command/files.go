@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,16 +14,19 @@ import (
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/transfer"
 )
 
 func (a *app) newCp() *cobra.Command {
-	return &cobra.Command{
+	var force bool
+	cmd := &cobra.Command{
 		Use:   "cp SOURCE DESTINATION",
 		Short: "Copy a file or a folder into or out of a sandbox",
 		Long: `Copy a file or a folder into or out of a sandbox. One side is BRANCH:PATH, where PATH
-is relative to /workspace and may start with ~/. What comes out cannot write outside
-its target, and links that could lead out of it are left out.`,
+is relative to /workspace and may start with ~/. If a file that is there differs, it
+copies nothing without --force. It never copies a .git, or a link that could lead out
+of the target. It names the files that come out which a push could not have changed.`,
 		Example: "  cage cp notes.md fix-login:\n  cage cp fix-login:coverage ./reports",
 		Args:    needs("SOURCE", "DESTINATION"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -34,19 +38,30 @@ its target, and links that could lead out of it are left out.`,
 			if _, err := os.Stat(from); fromBranch == "" && err != nil {
 				return err
 			}
+			for _, path := range []string{from, to} {
+				if transfer.NamesGit(path) {
+					return hint.With(transfer.ErrGit(path), "bring commits out with: %s", a.line("pull", fromBranch+toBranch))
+				}
+			}
 			ctx := cmd.Context()
 			c, s, err := a.find(ctx, fromBranch+toBranch)
 			if err != nil {
 				return err
 			}
-			return a.awake(ctx, c, s, func() error {
-				if toBranch != "" {
-					return a.copyIn(ctx, c, s, from, to)
-				}
-				return a.copyOut(ctx, c, s, from, to)
-			})
+			way, move := "out of", a.copyOut
+			if toBranch != "" {
+				way, move = "into", a.copyIn
+			}
+			what := fmt.Sprintf("%s %s sandbox %q of %s", cmp.Or(from, "."), way, s.Branch(), s.Repo)
+			if err := a.awake(ctx, c, s, func() error { return move(ctx, c, s, from, to, force) }); err != nil {
+				return fmt.Errorf("copy %s: %w", what, err)
+			}
+			a.say("Copied %s.", what)
+			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&force, "force", false, "replace files that differ")
+	return cmd
 }
 
 // splitPlace relies on a branch's name never holding a colon, or starting with a dot or a slash.
@@ -57,7 +72,10 @@ func splitPlace(place string) (branch, path string) {
 	return "", place
 }
 
-func (a *app) copyIn(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, from, to string) error {
+// leftOut tells of a line that says what a copy has left out.
+func leftOut(what string) string { return "cage: warning: left out " + what }
+
+func (a *app) copyIn(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, from, to string, force bool) error {
 	stream, writer := io.Pipe()
 	packed := make(chan error, 1)
 	go func() {
@@ -65,24 +83,35 @@ func (a *app) copyIn(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox,
 		writer.Close()
 		packed <- err
 	}()
-	skipped := &plain.Writer{Out: a.Err, Style: func(name string) string { return "cage: warning: left out the link " + name }}
-	err := c.Call(ctx, s, layout.AgentContainer, stream, skipped, "cp", "in", to, from)
+	verb := "add"
+	if force {
+		verb = "in"
+	}
+	err := c.Call(ctx, s, layout.AgentContainer, stream, &plain.Writer{Out: a.Err, Style: leftOut}, "cp", verb, to, from)
 	stream.Close()
 	if cause := <-packed; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
 		return cause
 	}
+	if err != nil && strings.HasPrefix(err.Error(), "usage: cage-agent") {
+		return hint.With(errors.New("it has run since before an upgrade, and would replace files that differ"),
+			"add --force, or restart it: %s && %s", a.line("stop", s.Branch()), a.line("start", s.Branch()))
+	}
 	return err
 }
 
-func (a *app) copyOut(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, from, to string) error {
+func (a *app) copyOut(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, from, to string, force bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, writer := io.Pipe()
 	defer stream.Close()
 	go func() { writer.CloseWithError(c.Call(ctx, s, layout.AgentContainer, nil, writer, "cp", "out", from)) }()
-	err := transfer.Unpack(stream, transfer.Target(from, to), func(name string) { a.say("cage: warning: left out the link %s", name) })
-	if err != nil {
-		return fmt.Errorf("copy %s out of sandbox %q: %w", from, s.Branch(), err)
+	target := transfer.Target(from, to)
+	result, err := transfer.Unpack(stream, target, force)
+	for _, name := range result.LeftOut {
+		a.say("%s", leftOut(name))
 	}
-	return nil
+	for _, name := range transfer.Protected(from, target, result.Written) {
+		a.say("cage: warning: %s is a protected path: CI, an agent, your editor or git may act on it, so read it first", name)
+	}
+	return err
 }

@@ -93,7 +93,7 @@ func (a *app) carryConfig(ctx context.Context, c *cluster.Cluster, s cluster.San
 	defer os.RemoveAll(staging)
 	count, err := carry.Stage(a.Getenv("HOME"), p.Carry, staging, func(name, why string) { a.say("cage: warning: left out ~/%s: %s", name, why) })
 	if err == nil {
-		err = a.copyIn(ctx, c, s, staging+"/.", "~")
+		err = a.copyIn(ctx, c, s, staging+"/.", "~", true)
 	}
 	if err != nil {
 		return fmt.Errorf("carry your agent's configuration over: %w", err)
