@@ -22,6 +22,7 @@ import (
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/e2e/rig"
 	"cage.dev/cage/e2e/world"
+	"cage.dev/cage/e2e/world/sites"
 )
 
 // terminal is a command on a real pseudo-terminal.
@@ -96,6 +97,12 @@ func (b box) start(cmd *exec.Cmd) *bufio.Reader {
 	return bufio.NewReader(out)
 }
 
+// through makes a shell start a command, with redirections.
+func through(cmd *exec.Cmd, redirections string) *exec.Cmd {
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `exec "$@" ` + redirections, "-"}, cmd.Args...)
+	return cmd
+}
+
 func (b box) readLine(r *bufio.Reader) string {
 	b.Helper()
 	line, err := r.ReadString('\n')
@@ -148,6 +155,26 @@ func TestUsingASandbox(t *testing.T) {
 		if _ = term.cmd.Wait(); term.cmd.ProcessState.ExitCode() != 3 {
 			b.Errorf("shell ended with %v", term.cmd.ProcessState)
 		}
+	})
+
+	b.run("no terminal gets a request for the clipboard, and a pipe does", func(b box) {
+		const request = "\x1b]52;c;?\a"
+		const script = `printf '<\e]52;c;?\a\e[1m>'`
+		for _, cmd := range []*exec.Cmd{
+			b.command("exec", "--", "bash", "-c", script),
+			through(b.command("exec", "--", "bash", "-c", script), "</dev/null"),
+			through(b.command("exec", "--", "bash", "-c", script+" >&2"), ">/dev/null </dev/null"),
+		} {
+			b.terminal(cmd).expect("<\x1b[1m>")
+			b.must(cmd.Wait())
+		}
+		term := b.terminal(b.command("attach"))
+		term.expect("/workspace")
+		term.send(script + ` >"$(tmux display -p '#{client_tty}')"` + "\r") // Past tmux.
+		term.expect("<\x1b[1m>")
+		term.send("exit\r")
+		b.must(term.cmd.Wait())
+		b.contains(b.do("%s", script), request)
 	})
 
 	b.run("port-forward outlives a refused connection", func(b box) {
@@ -208,6 +235,36 @@ func TestUsingASandbox(t *testing.T) {
 		uid := b.ok(b.kubectl("get", "pod", b.name(), "-o", "jsonpath={.metadata.uid}"))
 		b.contains(b.ok(rig.Run(exec.Command("find", "/sys/fs/cgroup", "-ignore_readdir_race", "-path", "*/pod"+uid+"/pids.max", "-exec", "cat", "{}", ";"), "")), "4096")
 	})
+}
+
+func TestARestartResumesTheConversationLastOpen(t *testing.T) {
+	b := newBox(t)
+	first, second := b.task("true"), b.task("true")
+	b.ok(b.cage("run", first))
+	term := b.terminal(b.command("attach"))
+	term.expect(sites.FinalReply)
+	const record = "~/.cage/conversation-claude"
+	before := b.do("cat " + record)
+	term.ask("/clear", func() bool { return b.do("cat "+record) != before })
+	term.ask(second, func() bool { return b.modelSaw(second) })
+	b.eventually(func() error {
+		return b.sh("grep -l %s ~/.claude/projects/*/$(cat %s).jsonl", sites.FinalReply, record).Err()
+	})
+
+	b.ok(b.cage("stop"))
+	term, typed := b.terminal(b.command("attach")), mark()
+	term.expect(sites.FinalReply)
+	term.ask(typed, func() bool { return b.modelSaw(typed) })
+
+	// A home folder from before the hook has the first conversation on record.
+	b.do("tmux kill-server; printf %s >%s; touch -d yesterday %[2]s", before, record)
+	next := mark()
+	b.eventually(func() error { return b.cage("run", "--continue", next).Err() })
+	for what, text := range map[string]string{"attach": typed, "run --continue": next} {
+		if !b.modelSaw(text, second) || b.modelSaw(text, first) {
+			t.Errorf("%s did not go on with the conversation from after /clear", what)
+		}
+	}
 }
 
 func TestTheOperatorHasLeastPrivilege(t *testing.T) {

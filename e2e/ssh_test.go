@@ -106,6 +106,14 @@ func TestSSH(t *testing.T) {
 		_ = term.cmd.Wait()
 	})
 
+	run("a command with no terminal of its own cannot ask the laptop's for the clipboard", func(l laptop) {
+		const script = `printf '<\e]52;c;?\a\e[1m>'`
+		cmd := l.openssh("ssh", host, script)
+		l.terminal(cmd).expect("<\x1b[1m>")
+		l.must(cmd.Wait())
+		l.same("what a pipe got", l.ok(l.ssh(host, script)), "<\x1b]52;c;?\a\x1b[1m>")
+	})
+
 	run("sftp and scp carry files", func(l laptop) {
 		data := strings.Repeat("\x00\xff\r\n"+mark(), 1<<18)
 		l.must(os.WriteFile(l.path("sent"), []byte(data), 0o600))

@@ -1,6 +1,16 @@
 package: "@anthropic-ai/claude-code@2.1.358"
-command: [claude, --dangerously-skip-permissions, --session-id, "{conversation}"]
-resume: [claude, --dangerously-skip-permissions, --resume, "{conversation}"]
+# /clear and /resume open another conversation, and the hook records which. On the command
+# line it reaches old home folders too, and no Claude Code that the agent itself starts.
+command:
+  - claude
+  - --settings
+  - &record >-
+    {"hooks": {"SessionStart": [{"matcher": "clear|resume|fork", "hooks": [{"type": "command", "command":
+    "id=$(grep -oE 'session_id[^,]*' | grep -oE '[0-9a-f-]{36}') && printf %s $id >~/.cage/conversation-claude"}]}]}}
+  - --dangerously-skip-permissions
+  - --session-id
+  - "{conversation}"
+resume: [claude, --settings, *record, --dangerously-skip-permissions, --resume, "{conversation}"]
 run: [claude, --dangerously-skip-permissions, --print, --verbose, --output-format, stream-json, --session-id, "{conversation}"]
 continue: [claude, --dangerously-skip-permissions, --print, --verbose, --output-format, stream-json, --resume, "{conversation}"]
 output: claude-stream-json

@@ -6,7 +6,6 @@ package agent
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -74,20 +73,6 @@ func (a Agent) locked(name string) bool {
 	defer file.Close()
 	holder := unix.Flock_t{Type: unix.F_RDLCK}
 	return unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &holder) == nil && holder.Type != unix.F_UNLCK
-}
-
-// conversation returns the ID of the last conversation with this agent, or "".
-func (a Agent) conversation() string {
-	id, _ := os.ReadFile(a.path("conversation-" + a.Agent))
-	return string(id)
-}
-
-func (a Agent) newConversation() (string, error) {
-	var b [16]byte
-	_, _ = rand.Read(b[:])                      // It never fails.
-	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80 // A UUID of version 4.
-	id := fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
-	return id, replace(a.path("conversation-"+a.Agent), []byte(id))
 }
 
 // command is one of the profile's, for a conversation.
