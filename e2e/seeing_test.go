@@ -29,9 +29,9 @@ func (b box) onHost(dir, script string) string {
 // replacePod deletes the pod, and waits for the next.
 func (b box) replacePod() {
 	b.Helper()
-	b.do("touch /tmp/old-pod")
+	b.do("touch /dev/shm/old-pod")
 	b.ok(b.kubectl("delete", "pod", b.name(), "--wait=false"))
-	b.eventually(func() error { return b.sh("test ! -e /tmp/old-pod").Err() })
+	b.eventually(func() error { return b.sh("test ! -e /dev/shm/old-pod").Err() })
 }
 
 func TestSeeingAndFetchingWork(t *testing.T) {
@@ -80,7 +80,9 @@ func TestSeeingAndFetchingWork(t *testing.T) {
 
 	b.run("cp both ways", func(b box) {
 		dir := b.TempDir()
-		cp := func(from, to string) rig.Result { return b.Cage(b.bounded(), "--repo", b.url(), "cp", from, to) }
+		cp := func(args ...string) rig.Result {
+			return b.Cage(b.bounded(), append([]string{"--repo", b.url(), "cp"}, args...)...)
+		}
 		b.contains(cp("fix:out", dir).Output(), "left out the link far")
 		if got := b.onHost(dir, "od -An -tx1 out/near; ls out"); got != "00 01\nnear\nsub" {
 			b.Errorf("the copy is %q", got)
@@ -89,14 +91,30 @@ func TestSeeingAndFetchingWork(t *testing.T) {
 		b.ok(cp(filepath.Join(dir, "out/sub/data"), "fix:"))
 		b.do("cmp ~/back/near out/sub/data; cmp data out/sub/data")
 		b.fails(cp("fix:missing", dir), "no such file")
+
+		mine := b.TempDir()
+		b.onHost(mine, "git init -q; echo mine >README.md; echo mine >.git/hooks/pre-push")
+		b.do("touch .git/hooks/post-checkout .envrc")
+		b.fails(cp("fix:", mine), `"README.md"`, "--force", b.repo)
+		b.fails(cp(mine+"/.", "fix:"), `"README.md"`, "--force")
+		b.fails(cp("fix:.envrc", mine+"/.git/hooks/post-checkout"), "git's own")
+		b.same("the checkout", b.onHost(mine, "ls -A; cat README.md"), ".git\nREADME.md\nmine")
+		b.do("grep edited README.md")
+
+		b.ok(cp("--force", mine+"/.", "fix:"))
+		b.do("grep mine README.md; test ! -e .git/hooks/pre-push; echo again >README.md")
+		b.contains(cp("--force", "fix:", mine).Output(), "left out git's own .git", ".envrc is a protected path", "Copied")
+		b.onHost(mine, "grep again README.md; test ! -e .git/hooks/post-checkout")
 	})
 
-	b.run("installs, the record and a forwarded port outlast the pod", func(b box) {
+	b.run("installs, /tmp, the record and a forwarded port outlast the pod, and locks do not", func(b box) {
 		b.do(`npm install --global --silent --registry https://%s %s; pip install --quiet --index-url https://%s/simple/ %s
 			cd /tmp; echo 'int main(void) { return 0; }' >a.c; cc -o ~/a a.c; echo '"x"' | jq . | rg x; test "$GOBIN" = ~/.local/bin`,
 			sites.NPMHost, sites.NPMPackage, sites.PyPIHost, sites.PyPIPackage)
 		address := strings.Fields(b.readLine(b.start(b.command("port-forward", "0:8000"))))[1]
+		b.do(`touch .git/index.lock; echo 1 >/tmp/.X99-lock; mkdir -p ~/.cage/tmp-to-restore/old; echo saved >~/.cage/tmp-to-restore/old/file`)
 		b.replacePod()
+		b.same("/tmp", b.do("git add done.txt; test ! -e /tmp/.X99-lock; test -e /tmp/a.c; stat -c %%a /tmp; cat /tmp/old/file"), "1777\nsaved")
 		b.do("npm ls --global %s; pip show %s; ~/a; test ! -e %s", sites.NPMPackage, sites.PyPIPackage, layout.StateDir)
 		b.contains(b.ok(b.cage("logs", "--denied")), "2 refused echo.example.com")
 		b.do("setsid -f python3 -m http.server -b 127.0.0.1 8000 >/dev/null 2>&1")

@@ -23,6 +23,9 @@ const (
 
 // clone prepares the workspace and starts its setup, or leaves the reason for the operator when it cannot.
 func clone(ctx context.Context) error {
+	if err := tidy(ctx); err != nil {
+		return err
+	}
 	if err := kit.LinkGitConfig(layout.HomeDir); err != nil {
 		fmt.Fprintln(os.Stderr, describe(err)) // A full volume must not keep the person from their work.
 	}

@@ -105,7 +105,7 @@ func asAgent(ctx context.Context, a agent.Agent, args []string) error {
 	case "verify":
 		return json.NewEncoder(os.Stdout).Encode(verify.Sandbox{Session: a.Session, Home: a.Home, Workspace: a.Workspace}.Run(ctx))
 	case "work":
-		work, err := workspace.Unsaved(ctx, a.Workspace, a.Branch)
+		work, err := workspace.Unsaved(ctx, a.Workspace, a.Branch, a.Home, layout.ScratchDir)
 		if err != nil {
 			return err
 		}
@@ -131,12 +131,4 @@ func prepare() error {
 		return err
 	}
 	return kit.Write(layout.KitDir, s, program, roots)
-}
-
-func ready() error {
-	done, err := workspace.Cloned(layout.WorkspaceDir)
-	if err == nil && !done {
-		return errors.New("still cloning")
-	}
-	return err
 }

@@ -40,8 +40,8 @@ func (a Agent) Watch(ctx context.Context) {
 
 // Tell sends the egress the facts as they are now.
 func (a Agent) Tell(ctx context.Context) error {
-	work, _ := workspace.Unsaved(ctx, a.Workspace, a.Branch) // What was counted before a failure stands.
-	facts := a.state(ctx)                                    // Last, so that a slow look cannot make it stale.
+	work := workspace.Glance(ctx, a.Workspace)
+	facts := a.state(ctx) // Last, so that a slow look cannot make it stale.
 	facts.Uncommitted, facts.Unpushed, facts.Setup = work.Uncommitted, work.Unpushed, a.setupState()
 	document, err := json.Marshal(facts)
 	if err != nil {

@@ -7,13 +7,18 @@ import (
 	"path/filepath"
 	"strings"
 
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/cli/internal/gitrun"
 )
 
-// maxListed bounds each kind of work that a report spells out.
-const maxListed = 20
+// Bounds on a report: the items of one kind, all of them, and the bytes of each.
+const (
+	maxListed = 20
+	maxItems  = 300
+	maxItem   = 400
+)
 
-// Work is what exists only in a workspace. It comes from inside the agent's
+// Work is what exists only in a sandbox. It comes from inside the agent's
 // container, so it protects against accidents, not against the agent.
 type Work struct {
 	// Items are lines for a person, such as "uncommitted: M main.go".
@@ -25,73 +30,102 @@ type Work struct {
 	Pushed string `json:"pushed,omitempty"`
 }
 
-// Unsaved lists the uncommitted changes, stashes and unpushed commits in dir,
-// its linked worktrees and its submodules.
-func Unsaved(ctx context.Context, dir, branch string) (Work, error) {
-	var work Work
-	if done, err := Cloned(dir); !done || err != nil {
-		return work, err
-	}
-	work.Pushed, _ = gitrun.Tree(dir).Commit(ctx, "refs/remotes/origin/"+branch)
-	submodules, err := gitrun.Tree(dir).Lines(ctx, "submodule", "foreach", "--quiet", "--recursive", `printf '%s\n' "$displaypath"`)
+// Unsaved lists the work in every repository below dir, which is the workspace, and below
+// the other folders. What it cannot look into is an item too. It may ask the repositories' remotes.
+func Unsaved(ctx context.Context, dir, branch string, others ...string) (Work, error) {
+	s := newSurvey(dir, others, true)
+	cloned, err := Cloned(dir)
 	if err != nil {
-		return work, err
+		return Work{}, err
 	}
-	if err := work.addRepository(ctx, dir, ""); err != nil {
-		return work, err
+	if cloned {
+		s.Pushed, _ = gitrun.Tree(dir).Commit(ctx, "refs/remotes/origin/"+branch)
+		s.workspace(ctx)
+		s.search(ctx, s.roots[0])
 	}
-	for _, path := range submodules {
-		if err := work.addRepository(ctx, filepath.Join(dir, path), " in "+path); err != nil {
-			return work, err
-		}
+	for _, root := range s.roots[1:] {
+		s.search(ctx, root)
 	}
-	return work, nil
+	return s.Work, ctx.Err()
 }
 
-func (w *Work) addRepository(ctx context.Context, dir, where string) error {
-	tree := gitrun.Tree(dir)
-	worktrees, err := tree.Lines(ctx, "worktree", "list", "--porcelain")
-	if err != nil {
-		return err
+// Glance is the quick part of Unsaved, for the counts that "cage list" shows: the changes,
+// stashes and branches of the workspace, its worktrees and its submodules.
+func Glance(ctx context.Context, dir string) Work {
+	s := newSurvey(dir, nil, false)
+	if cloned, _ := Cloned(dir); cloned {
+		s.workspace(ctx)
 	}
-	// Every commit that a branch or a worktree's HEAD holds, and the forge does not.
-	log := []string{"log", "--no-show-signature", "--source", "--format=%h (%S) %s", "--branches"}
-	status := []string{"status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"}
-	if err := w.add(ctx, tree, "uncommitted"+where, status); err != nil {
-		return err
-	}
-	for i, line := range worktrees {
-		key, value, _ := strings.Cut(line, " ")
-		if key == "HEAD" && strings.Trim(value, "0") != "" {
-			log = append(log, value)
-		}
-		// The first entry is the main worktree, which for a submodule is not its folder.
-		if _, err := os.Stat(value); key == "worktree" && i > 0 && err == nil {
-			if err := w.add(ctx, gitrun.Tree(value), "uncommitted in "+value, status); err != nil {
-				return err
-			}
-		}
-	}
-	if err := w.add(ctx, tree, "stash"+where, []string{"stash", "list"}); err != nil {
-		return err
-	}
-	return w.add(ctx, tree, "unpushed"+where, append(log, "--not", "--remotes=origin", "--"))
+	return s.Work
 }
 
-// add lists each line that git prints as one item of a kind.
-func (w *Work) add(ctx context.Context, tree gitrun.Tree, kind string, args []string) error {
-	lines, err := tree.Lines(ctx, args...)
-	if args[0] == "log" {
-		w.Unpushed += int32(len(lines))
-	} else {
-		w.Uncommitted += int32(len(lines))
+// survey gathers Work. It looks at each working tree and each repository once, however it comes to them.
+type survey struct {
+	Work
+	// roots are the folders that go with the sandbox. The first is the workspace.
+	roots    []string
+	thorough bool
+	seen     map[string]bool
+}
+
+func newSurvey(dir string, others []string, thorough bool) *survey {
+	s := &survey{roots: []string{resolved(dir)}, thorough: thorough, seen: map[string]bool{}}
+	for _, root := range others {
+		s.roots = append(s.roots, resolved(root))
 	}
-	for i, line := range lines {
-		if i == maxListed {
-			w.Items = append(w.Items, fmt.Sprintf("%s: and %d more", kind, len(lines)-i))
-			break
-		}
-		w.Items = append(w.Items, kind+": "+strings.TrimSpace(line))
+	return s
+}
+
+func (s *survey) workspace(ctx context.Context) {
+	if gitDir, ok := gitDirOf(s.roots[0]); ok {
+		s.checkout(ctx, s.roots[0], gitDir)
+		return
 	}
-	return err
+	entries, err := os.ReadDir(s.roots[0])
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	s.add(&s.Uncommitted, "in no repository", s.roots[0], names, err)
+}
+
+// first reports whether this is the first look at a path.
+func (s *survey) first(path string) bool {
+	seen := s.seen[path]
+	s.seen[path] = true
+	return !seen
+}
+
+// add counts and lists what has been found of one kind, in a folder.
+func (s *survey) add(count *int32, kind, dir string, found []string, err error) {
+	where := ""
+	if dir != s.roots[0] {
+		where = " in " + strings.TrimPrefix(dir, s.roots[0]+"/")
+	}
+	*count += int32(len(found))
+	for _, line := range found[:min(len(found), maxListed)] {
+		s.list("%s%s: %s", kind, where, strings.TrimSpace(line))
+	}
+	if more := len(found) - maxListed; more > 0 {
+		s.list("%s%s: and %d more", kind, where, more)
+	}
+	if err != nil {
+		s.list("cannot look%s: %v", where, err)
+	}
+}
+
+func (s *survey) list(format string, args ...any) {
+	if len(s.Items) < maxItems {
+		s.Items = append(s.Items, plain.Clip(fmt.Sprintf(format, args...), maxItem))
+	} else if len(s.Items) == maxItems {
+		s.Items = append(s.Items, "and more")
+	}
+}
+
+// resolved gives a path the one spelling by which it is known to have been seen.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return filepath.Clean(path)
 }

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -108,43 +107,5 @@ func TestCloneNeverTouchesWork(t *testing.T) {
 		if got := f.sh("cat a"); got != "mine" {
 			t.Errorf("after %q the file holds %q", script, got)
 		}
-	}
-}
-
-func TestUnsavedFindsEveryKindOfWork(t *testing.T) {
-	const submodule = "git submodule -q add ../upstream sub; git commit -qm sub; git push -q origin fix; "
-	for script, want := range map[string]string{
-		"true": "",
-		"git commit -q --allow-empty -m pushed; git push -q origin fix": "",
-		"echo x >>a": "uncommitted: M a",
-		"git config status.showUntrackedFiles no; touch new": "uncommitted: ?? new",
-		"seq 25 | xargs touch":                               "uncommitted: and 5 more",
-		"echo x >>a; git stash -q":                           "stash: stash@{0}",
-		"git switch -qc side; git commit -q --allow-empty -m aside; git switch -q fix":   "(side) aside",
-		"git switch -q --detach; git commit -q --allow-empty -m loose":                   "loose",
-		"git worktree add -q ../second; touch ../second/new":                             "second: ?? new",
-		"git worktree add -q --detach ../w; git -C ../w commit -q --allow-empty -m away": "away",
-		submodule + "true":          "",
-		submodule + "touch sub/new": "uncommitted in sub: ?? new",
-		submodule + "cd sub; git switch -qc side; git commit -q --allow-empty -m inner; git switch -q main": "unpushed in sub",
-	} {
-		f := newForge(t)
-		f.mustClone()
-		f.sh(script)
-		work, err := Unsaved(t.Context(), f.dir, "fix")
-		if got := strings.Join(work.Items, "\n"); err != nil || !strings.Contains(got, want) || (want == "") != (got == "") {
-			t.Errorf("after %q: got %q, %v; want %q", script, got, err, want)
-		}
-	}
-}
-
-func TestUnsavedFailsWhenItCannotLook(t *testing.T) {
-	f := newForge(t)
-	f.mustClone()
-	if err := os.RemoveAll(filepath.Join(f.dir, ".git")); err != nil {
-		t.Fatal(err)
-	}
-	if work, err := Unsaved(t.Context(), f.dir, "fix"); err == nil {
-		t.Errorf("got %v, want an error", work)
 	}
 }

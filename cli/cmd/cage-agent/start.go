@@ -1,0 +1,69 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"cage.dev/cage/api/layout"
+	"cage.dev/cage/cli/internal/leftover"
+	"cage.dev/cage/cli/internal/workspace"
+)
+
+// sweepLimit bounds what the sweep adds to a start. It takes the shallowest folders first.
+const sweepLimit = 5 * time.Second
+
+// tidy makes the kept folders fit for a new container. It runs before anything of the agent's does.
+func tidy(ctx context.Context) error {
+	err := errors.Join(
+		os.Chmod(layout.ScratchDir, fs.ModeSticky|0o777),
+		leftover.Restore(filepath.Join(layout.HomeDir, ".cage", "tmp-to-restore"), layout.ScratchDir),
+	)
+	ctx, cancel := context.WithTimeout(ctx, sweepLimit)
+	defer cancel()
+	for _, path := range leftover.Sweep(ctx, layout.ScratchDir, layout.WorkspaceDir, layout.HomeDir) {
+		fmt.Fprintf(os.Stderr, "cage: removed the stale %q\n", path)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, describe(err)) // A full volume must not keep the person from their work.
+	}
+	mark, err := tidyMark()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(mark, nil, 0o644)
+}
+
+// tidyMark names the file that says that this container is tidy. Its folder
+// can outlive the container, so the name holds the time when PID 1 started.
+func tidyMark() (string, error) {
+	const startTime = 19 // Counted from the field after the program's name.
+	stat, err := os.ReadFile("/proc/1/stat")
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= startTime {
+		return "", errors.Join(errors.New("cannot tell when the container started"), err)
+	}
+	return "/dev/shm/.cage-tidy-" + fields[startTime], nil
+}
+
+// ready waits for tidy too, which would take the locks of a command that came early for stale ones.
+func ready() error {
+	mark, err := tidyMark()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(mark); err != nil {
+		return errors.New("still starting")
+	}
+	done, err := workspace.Cloned(layout.WorkspaceDir)
+	if err == nil && !done {
+		return errors.New("still cloning")
+	}
+	return err
+}
