@@ -265,6 +265,12 @@ func TestARestartResumesTheConversationLastOpen(t *testing.T) {
 			t.Errorf("%s did not go on with the conversation from after /clear", what)
 		}
 	}
+
+	// What the agent keeps in its home folder is no unsaved work, and a clone in /tmp is.
+	b.do("git clone -q . /tmp/clone; touch /tmp/clone/new")
+	b.fails(b.cage("delete"), "uncommitted in /tmp/clone: ?? new")
+	b.do("rm /tmp/clone/new")
+	b.ok(b.cage("delete"))
 }
 
 func TestTheOperatorHasLeastPrivilege(t *testing.T) {
