@@ -38,13 +38,21 @@ func ParsePattern(text, defaultHost string) (Pattern, error) {
 	return Pattern(r.String()), nil
 }
 
+// Covers reports whether p has every repository that other has.
+func (p Pattern) Covers(other Pattern) bool {
+	host, path, _ := strings.Cut(string(other), "/")
+	return p == Everything || p.Fit(Repo{Host: host, Path: path}) > 0
+}
+
 // Fit says how closely p covers r: 0 for not at all, and more for a narrower pattern.
+// Letter case does not count: git hosts ignore it, so another spelling must not escape to a wider pattern.
 func (p Pattern) Fit(r Repo) int {
-	prefix, wild := strings.CutSuffix(string(p), "*")
+	prefix, wild := strings.CutSuffix(strings.ToLower(string(p)), "*")
+	name := strings.ToLower(r.String())
 	switch {
-	case string(p) == r.String():
+	case !wild && prefix == name:
 		return len(p) + 2
-	case wild && strings.HasPrefix(r.String(), prefix):
+	case wild && strings.HasPrefix(name, prefix):
 		return len(p)
 	}
 	return 0

@@ -24,14 +24,9 @@ type Floor v1alpha1.Floor
 // FloorOf returns the floor that the operator last held sb to.
 func FloorOf(sb *v1alpha1.AgentSandbox) Floor { return Floor(sb.Status.Floor) }
 
-// strictness orders the modes, and is -1 for anything else.
-func strictness(mode v1alpha1.NetworkMode) int {
-	return slices.Index([]v1alpha1.NetworkMode{v1alpha1.NetworkOpen, v1alpha1.NetworkRestrictWrites, v1alpha1.NetworkAllowlist}, mode)
-}
-
 // Check returns an error that names the first value the operator could not enforce.
 func (f Floor) Check() error {
-	if f.LoosestMode != "" && strictness(f.LoosestMode) < 0 {
+	if f.LoosestMode != "" && f.LoosestMode.Strictness() < 0 {
 		return fmt.Errorf("the floor has the unknown mode %q", f.LoosestMode)
 	}
 	if len(f.DeniedHosts) > MaxDeniedHosts {
@@ -52,7 +47,7 @@ func (f Floor) String() string {
 		set  bool
 		text string
 	}{
-		{strictness(f.LoosestMode) > 0, fmt.Sprintf("%s or stricter", f.LoosestMode)},
+		{f.LoosestMode.Strictness() > 0, fmt.Sprintf("%s or stricter", f.LoosestMode)},
 		{len(f.DeniedHosts) > 0, "denies " + strings.Join(f.DeniedHosts, ", ")},
 		{f.NoPrivate, "no private hosts"}, {f.NoRawTCP, "no raw TCP"}, {f.NoWaivers, "no waivers"},
 	} {
@@ -65,10 +60,7 @@ func (f Floor) String() string {
 
 // Mode returns the mode that a sandbox gets when it asks for wanted.
 func (f Floor) Mode(wanted v1alpha1.NetworkMode) v1alpha1.NetworkMode {
-	if strictness(f.LoosestMode) > strictness(wanted) {
-		return f.LoosestMode
-	}
-	return wanted
+	return v1alpha1.Stricter(wanted, f.LoosestMode)
 }
 
 // DenyRules returns the denied hosts as rules for every port, method and path.
@@ -114,7 +106,7 @@ func (f Floor) CheckRepo(r repo.Repo, hasToken bool) error {
 }
 
 func (f Floor) checkHost(host string) error {
-	if policy.MatchAny(f.DeniedHosts, host) {
+	if slices.ContainsFunc(f.DeniedHosts, func(denied string) bool { return policy.Denies(denied, host) }) {
 		return fmt.Errorf("the administrator's floor denies %s", host)
 	}
 	return nil

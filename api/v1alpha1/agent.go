@@ -74,6 +74,14 @@ type AgentStatus struct {
 	// +optional
 	Reason string `json:"reason,omitempty"`
 
+	// Refusals counts what the sidecars refused during that run.
+	// +optional
+	Refusals int64 `json:"refusals,omitempty"`
+
+	// Pushed is true if the git host accepted a push during that run.
+	// +optional
+	Pushed bool `json:"pushed,omitempty"`
+
 	// Uncommitted counts changed files and stashes.
 	// +optional
 	Uncommitted int32 `json:"uncommitted,omitempty"`
@@ -88,7 +96,7 @@ func (s *AgentStatus) Ended(run string) bool {
 	return s != nil && run != "" && s.Run == run && (s.State == report.AgentFinished || s.State == report.AgentFailed)
 }
 
-// Stopped reports whether the sandbox is to have no pod.
+// Stopped reports whether the sandbox is to have no pod, but for its leases.
 func (sb *AgentSandbox) Stopped() bool {
 	return sb.Spec.Suspended || sb.Status.Agent.Ended(sb.Spec.Agent.StopAfterRun)
 }

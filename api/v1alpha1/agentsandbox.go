@@ -9,8 +9,8 @@ import (
 )
 
 // AgentSandbox is a pod in which a coding agent works on one branch of one
-// repository. Deleting it keeps its workspace; a new one on the same repository
-// and branch gets that workspace back.
+// repository. Deleting it with kubectl keeps its workspace; a new one on the same
+// repository and branch gets that workspace back.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -72,6 +72,14 @@ type AgentSandboxSpec struct {
 	// +optional
 	Suspended bool `json:"suspended,omitempty"`
 
+	// Leases keep the pod of a stopped sandbox until they expire. A command that only reads
+	// a stopped sandbox holds one, and leaves Suspended alone. Default: none. Live.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=64
+	Leases []Lease `json:"leases,omitempty"`
+
 	// Agent is what runs in the sandbox.
 	// +optional
 	// +kubebuilder:default={}
@@ -127,7 +135,7 @@ type AgentSandboxSpec struct {
 	// +optional
 	Secrets Secrets `json:"secrets,omitzero"`
 
-	// Workspace is the volume that holds /workspace and the home folder. Immutable,
+	// Workspace is the volume that holds /workspace, the home folder and /tmp. Immutable,
 	// and without effect when the volume is left from an earlier sandbox.
 	// +optional
 	// +kubebuilder:default={}
@@ -139,6 +147,18 @@ type AgentSandboxSpec struct {
 	Pod Pod `json:"pod,omitzero"`
 }
 
+// Lease is one command's hold on the pod of a stopped sandbox.
+type Lease struct {
+	// Name tells it from other commands' leases.
+	// +kubebuilder:validation:MaxLength=64
+	Name string `json:"name"`
+
+	// ExpiresAt is when it ends, unless it is renewed.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^[1-8][0-9-]{9}T[0-9:]{8}([.][0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$`
+	ExpiresAt metav1.Time `json:"expiresAt"`
+}
+
 // RefName is a name that git accepts for a branch.
 //
 // +kubebuilder:validation:MinLength=1
@@ -146,7 +166,7 @@ type AgentSandboxSpec struct {
 // +kubebuilder:validation:XValidation:rule=`!self.matches('[\\x00-\\x20\\x7f~^:?*\\[\\\\]|\\.\\.|@\\{|//|^[-/]|[/.]$|(^|/)\\.|\\.lock(/|$)|^refs/|^(HEAD|@)$')`,message="must be a valid git branch name, without refs/ in front"
 type RefName string
 
-// Workspace is the volume that holds /workspace and the home folder.
+// Workspace is the volume that holds /workspace, the home folder and /tmp.
 type Workspace struct {
 	// Size is the storage to request. Default: 20Gi.
 	// +optional

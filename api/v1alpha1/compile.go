@@ -36,6 +36,8 @@ func (r Rule) CompileGrant(own repo.Repo) (policy.Rule, error) {
 	switch {
 	case err != nil:
 		return policy.Rule{}, err
+	case r.StartsAt != nil:
+		return policy.Rule{}, errors.New("startsAt belongs in deny rules")
 	case r.RawTCP && policy.Overlaps(compiled.Host, policy.ForgeHosts(own)):
 		return policy.Rule{}, fmt.Errorf("a raw TCP grant cannot name the forge %q", compiled.Host)
 	}

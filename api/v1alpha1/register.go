@@ -35,6 +35,13 @@ const (
 	BranchAnnotation = "cage.dev/branch"
 	// HolderAnnotation, on a workspace volume, holds the UID of the AgentSandbox that uses it.
 	HolderAnnotation = "cage.dev/holder"
+	// ExpiresAnnotation marks the volumes of a sandbox that "cage delete" removed. No new sandbox gets them,
+	// and the operator deletes them at this time, in RFC 3339. The operator cannot set it.
+	ExpiresAnnotation = "cage.dev/expires"
+	// DeletedAnnotation, on a workspace volume, holds that sandbox as JSON, for "cage restore".
+	DeletedAnnotation = "cage.dev/deleted-sandbox"
+	// FromFilesAnnotation, on an AgentSandbox, lists the rules that came from settings files and not from a command.
+	FromFilesAnnotation = "cage.dev/from-files"
 )
 
 // Values of RoleLabel.
@@ -52,3 +59,6 @@ const (
 	// RoleSandboxes marks a namespace in which the user role may be used.
 	RoleSandboxes = "sandboxes"
 )
+
+// StateSuffix follows the name of a workspace volume in the name of the sidecars' volume.
+const StateSuffix = "-state"

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -17,15 +19,28 @@ const (
 	NetworkAllowlist      NetworkMode = "Allowlist"
 )
 
+// Strictness orders the modes, and is -1 for anything else.
+func (m NetworkMode) Strictness() int {
+	return slices.Index([]NetworkMode{NetworkOpen, NetworkRestrictWrites, NetworkAllowlist}, m)
+}
+
+// Stricter returns the stricter of two modes.
+func Stricter(a, b NetworkMode) NetworkMode {
+	if b.Strictness() > a.Strictness() {
+		return b
+	}
+	return a
+}
+
 // Network says which hosts the agent can reach. In every mode deny beats allow,
 // paste and file-drop sites are refused, and requests are scanned for secrets.
 type Network struct {
 	// Mode is Open (read and write any public host), RestrictWrites (read any public
-	// host, write to allowed ones) or Allowlist (allowed hosts only). The sandbox's
-	// repository and its agent's model API count as allowed. Default: Open. Live.
+	// host within ReadAllowance, write to allowed ones) or Allowlist (allowed hosts only). The sandbox's
+	// repository and its agent's model API count as allowed. Default: RestrictWrites. Live.
 	// An administrator's floor may make it stricter; status.networkMode is the one in force.
 	// +optional
-	// +kubebuilder:default=Open
+	// +kubebuilder:default=RestrictWrites
 	Mode NetworkMode `json:"mode,omitempty"`
 
 	// ReadAllowance is how much the addresses, headers and git requests of reads of unlisted hosts may
@@ -62,7 +77,8 @@ type Rule struct {
 	Name string `json:"name"`
 
 	// Host is a host name, an IP address, or *.suffix, which matches every subdomain
-	// of the suffix and not the suffix itself. Letter case does not matter.
+	// of the suffix and not the suffix itself. In a deny rule, either covers the name and
+	// all below it. Letter case does not matter.
 	// +kubebuilder:validation:MaxLength=255
 	// +kubebuilder:validation:Pattern=`^((\*\.)?[^\s/*@:?#]+|\[?[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]?)$`
 	Host string `json:"host"`

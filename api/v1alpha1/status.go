@@ -36,6 +36,9 @@ const (
 	ConditionPendingRestart = "PendingRestart"
 	// ConditionWithinFloor is false when a grant goes past the administrator's floor. The sandbox runs without it.
 	ConditionWithinFloor = "WithinFloor"
+	// ConditionCredentialsReadable is false while a credential that may be meant for the sandbox cannot be
+	// read. The sandbox gets neither it nor a wider one. It is absent otherwise.
+	ConditionCredentialsReadable = "CredentialsReadable"
 	// ConditionSetUp is true when spec.setup has run and succeeded. It comes from the agent's
 	// container, so it is shown, never trusted. Its reasons are the values of report.SetupState.
 	ConditionSetUp = "SetUp"
@@ -92,6 +95,8 @@ const (
 
 	// ReasonNothingLeftOut means that the floor allows all that the sandbox asks for.
 	ReasonNothingLeftOut = "NothingLeftOut"
+	// ReasonUnreadableSecret means that the message names a Secret that is no credential of this version.
+	ReasonUnreadableSecret = "UnreadableSecret"
 	// ReasonGrantLeftOut means that the policy lacks what the message names.
 	ReasonGrantLeftOut = "GrantLeftOut"
 )
@@ -106,7 +111,7 @@ type AgentSandboxStatus struct {
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 
-	// Conditions are Ready, PolicyEnforced, RepositoryReachable, PendingRestart, WithinFloor and SetUp.
+	// Conditions are Ready, PolicyEnforced, RepositoryReachable, PendingRestart, WithinFloor, CredentialsReadable and SetUp.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -187,7 +192,7 @@ type Floor struct {
 	// +optional
 	LoosestMode NetworkMode `json:"loosestMode,omitempty"`
 
-	// DeniedHosts are hosts and *.suffixes that no rule can allow.
+	// DeniedHosts are hosts that no rule can allow, nor any name below them.
 	// +optional
 	// +listType=atomic
 	DeniedHosts []string `json:"deniedHosts,omitempty"`

@@ -52,8 +52,8 @@ spec:
       openAPIV3Schema:
         description: |-
           AgentSandbox is a pod in which a coding agent works on one branch of one
-          repository. Deleting it keeps its workspace; a new one on the same repository
-          and branch gets that workspace back.
+          repository. Deleting it with kubectl keeps its workspace; a new one on the same
+          repository and branch gets that workspace back.
         properties:
           apiVersion:
             description: |-
@@ -356,6 +356,32 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                 type: object
+              leases:
+                description: |-
+                  Leases keep the pod of a stopped sandbox until they expire. A command that only reads
+                  a stopped sandbox holds one, and leaves Suspended alone. Default: none. Live.
+                items:
+                  description: Lease is one command's hold on the pod of a stopped
+                    sandbox.
+                  properties:
+                    expiresAt:
+                      description: ExpiresAt is when it ends, unless it is renewed.
+                      format: date-time
+                      pattern: ^[1-8][0-9-]{9}T[0-9:]{8}([.][0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                      type: string
+                    name:
+                      description: Name tells it from other commands' leases.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - expiresAt
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               network:
                 default: {}
                 description: Network says which hosts the agent can reach.
@@ -377,7 +403,8 @@ spec:
                         host:
                           description: |-
                             Host is a host name, an IP address, or *.suffix, which matches every subdomain
-                            of the suffix and not the suffix itself. Letter case does not matter.
+                            of the suffix and not the suffix itself. In a deny rule, either covers the name and
+                            all below it. Letter case does not matter.
                           maxLength: 255
                           pattern: ^((\*\.)?[^\s/*@:?#]+|\[?[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]?)$
                           type: string
@@ -459,7 +486,8 @@ spec:
                         host:
                           description: |-
                             Host is a host name, an IP address, or *.suffix, which matches every subdomain
-                            of the suffix and not the suffix itself. Letter case does not matter.
+                            of the suffix and not the suffix itself. In a deny rule, either covers the name and
+                            all below it. Letter case does not matter.
                           maxLength: 255
                           pattern: ^((\*\.)?[^\s/*@:?#]+|\[?[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]?)$
                           type: string
@@ -529,11 +557,11 @@ spec:
                       rule: self.all(r, !(has(r.private) && r.private) && !(has(r.rawTCP)
                         && r.rawTCP))
                   mode:
-                    default: Open
+                    default: RestrictWrites
                     description: |-
                       Mode is Open (read and write any public host), RestrictWrites (read any public
-                      host, write to allowed ones) or Allowlist (allowed hosts only). The sandbox's
-                      repository and its agent's model API count as allowed. Default: Open. Live.
+                      host within ReadAllowance, write to allowed ones) or Allowlist (allowed hosts only). The sandbox's
+                      repository and its agent's model API count as allowed. Default: RestrictWrites. Live.
                       An administrator's floor may make it stricter; status.networkMode is the one in force.
                     enum:
                     - Open
@@ -941,7 +969,7 @@ spec:
               workspace:
                 default: {}
                 description: |-
-                  Workspace is the volume that holds /workspace and the home folder. Immutable,
+                  Workspace is the volume that holds /workspace, the home folder and /tmp. Immutable,
                   and without effect when the volume is left from an earlier sandbox.
                 properties:
                   size:
@@ -979,9 +1007,18 @@ spec:
               agent:
                 description: Agent is what the agent's container last said of itself.
                 properties:
+                  pushed:
+                    description: Pushed is true if the git host accepted a push during
+                      that run.
+                    type: boolean
                   reason:
                     description: Reason says why the run failed.
                     type: string
+                  refusals:
+                    description: Refusals counts what the sidecars refused during
+                      that run.
+                    format: int64
+                    type: integer
                   run:
                     description: Run is the ID of the run that State is about, if
                       it is about one.
@@ -1009,7 +1046,7 @@ spec:
                 type: object
               conditions:
                 description: Conditions are Ready, PolicyEnforced, RepositoryReachable,
-                  PendingRestart, WithinFloor and SetUp.
+                  PendingRestart, WithinFloor, CredentialsReadable and SetUp.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1073,8 +1110,8 @@ spec:
                   held to.
                 properties:
                   deniedHosts:
-                    description: DeniedHosts are hosts and *.suffixes that no rule
-                      can allow.
+                    description: DeniedHosts are hosts that no rule can allow, nor
+                      any name below them.
                     items:
                       type: string
                     type: array

@@ -45,7 +45,7 @@ func fileSchema(crd []byte) (schema, error) {
 	}
 	s := definition.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"]
 	s.Description, s.Required = "The settings of a repository's cage sandboxes.", nil
-	for _, key := range []string{"repo", "branch", "suspended"} {
+	for _, key := range []string{"repo", "branch", "suspended", "leases"} {
 		delete(s.Properties, key)
 	}
 	agent := s.Properties["agent"].Properties

@@ -10,9 +10,11 @@ import (
 )
 
 // granted returns the credentials whose scope covers the sandbox's repository,
-// the narrowest grant first.
-func (s Sandbox) granted(stored []credential.Credential) []credential.Credential {
-	granted := slices.DeleteFunc(slices.Clone(stored), func(c credential.Credential) bool { return c.Fit(s.Repo) == 0 })
+// the narrowest grant first. None stands in for a narrower one that cannot be read.
+func (s Sandbox) granted(stored Stored) []credential.Credential {
+	granted := slices.DeleteFunc(slices.Clone(stored.Credentials), func(c credential.Credential) bool {
+		return c.Fit(s.Repo) == 0 || slices.ContainsFunc(stored.Unreadable, func(u credential.Unreadable) bool { return u.Displaces(c.Scope, s.Repo) })
+	})
 	slices.SortFunc(granted, func(a, b credential.Credential) int {
 		return cmp.Or(cmp.Compare(b.Fit(s.Repo), a.Fit(s.Repo)), cmp.Compare(a.SecretName(), b.SecretName()))
 	})
@@ -20,7 +22,7 @@ func (s Sandbox) granted(stored []credential.Credential) []credential.Credential
 }
 
 // forgeToken returns the one forge token that the sandbox holds, or the zero Credential.
-func (s Sandbox) forgeToken(stored []credential.Credential) credential.Credential {
+func (s Sandbox) forgeToken(stored Stored) credential.Credential {
 	for _, c := range s.granted(stored) {
 		if c.Kind == credential.Forge {
 			return c
@@ -31,10 +33,10 @@ func (s Sandbox) forgeToken(stored []credential.Credential) credential.Credentia
 
 // swappable returns the credentials that the egress holds, one for each name,
 // and a fault for each that the spec names and cannot have.
-func (s Sandbox) swappable(stored []credential.Credential) (held []credential.Credential, faults []error) {
+func (s Sandbox) swappable(stored Stored) (held []credential.Credential, faults []error) {
 	named := s.Object.Spec.Credentials
 	model, _ := credential.ModelAPI(s.Profile)
-	forges := forgeHosts(stored, policy.ForgeHosts(s.Repo))
+	forges := forgeHosts(stored.Credentials, policy.ForgeHosts(s.Repo))
 	usable := map[string]bool{}
 	for _, c := range s.granted(stored) {
 		if c.Kind == credential.Forge {

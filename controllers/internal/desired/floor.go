@@ -20,7 +20,7 @@ func (s Sandbox) holdToFloor(p *Policies) {
 	wanted := v1alpha1.NetworkMode(p.Egress.Mode)
 	mode := floor.Mode(wanted)
 	p.Egress.Mode = policy.Mode(mode)
-	if mode != wanted && wanted != v1alpha1.NetworkOpen { // Open is the default, which asks for nothing.
+	if mode != wanted && wanted != v1alpha1.NetworkRestrictWrites { // The default asks for nothing.
 		leftOut = append(leftOut, fmt.Errorf("network.mode: the administrator's floor allows nothing looser than %s", mode))
 	}
 
@@ -59,6 +59,7 @@ func closeIfOversized(p *Policies) {
 	p.Egress.Mode, p.Dispatcher.Push, p.Dispatcher.WriteIssues = policy.Allowlist, false, false
 	p.Egress.Allow, p.Egress.Deny, p.Egress.ModelAPIs, p.Egress.Credentials = nil, nil, nil, nil
 	p.Egress.Secrets, p.Dispatcher.Secrets = policy.Secrets{}, policy.Secrets{}
-	p.Dispatcher.ProtectedPaths, p.Dispatcher.ReadRepos, p.Session.Env, p.Session.Profile = nil, nil, nil, nil
+	p.Dispatcher.ProtectedPaths, p.Dispatcher.UnprotectedPaths, p.Dispatcher.ReadRepos = nil, nil, nil
+	p.Session.Env, p.Session.Profile = nil, nil
 	p.Fault = fmt.Errorf("its rules, patterns, waivers and credentials come to more than %d KiB; until that is mended the sandbox can only read its repository", room>>10)
 }

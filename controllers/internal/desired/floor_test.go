@@ -18,7 +18,7 @@ func TestTheStricterModeWins(t *testing.T) {
 			s := sandbox(t, func(s *spec) { s.Network.Mode = modes[asked] })
 			s.Settings.Floor.LoosestMode = modes[floor]
 			p := s.Policies(Stored{})
-			reported := asked > 0 && asked < floor // The default asks for nothing.
+			reported := modes[asked] != v1alpha1.NetworkRestrictWrites && asked < floor // The default asks for nothing.
 			if p.Egress.Mode != policy.Mode(modes[max(asked, floor)]) || (p.LeftOut != nil) != reported || p.Fault != nil {
 				t.Errorf("%s under %s gives %s, left out %v, fault %v", modes[asked], modes[floor], p.Egress.Mode, p.LeftOut, p.Fault)
 			}

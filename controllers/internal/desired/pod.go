@@ -124,7 +124,7 @@ func (s Sandbox) volumes() []corev1.Volume {
 		}}
 	}
 	volumes := []corev1.Volume{
-		claim(workVolume, s.Workspace),
+		claim(workVolume, s.Claim),
 		claim(stateVolume, s.stateClaimName()),
 		secret(egressPolicyVolume, s.EgressSecretName()),
 		secret(dispatcherPolicyVolume, s.dispatcherSecretName()),

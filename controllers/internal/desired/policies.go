@@ -17,6 +17,8 @@ import (
 type Stored struct {
 	Identity    identity.Identity
 	Credentials []credential.Credential
+	// Unreadable are the Secrets that are labelled as credentials, and are none.
+	Unreadable []credential.Unreadable
 	// Waivers apply to every sandbox of the repository.
 	Waivers []string
 }
@@ -45,7 +47,7 @@ func (s Sandbox) Policies(stored Stored) Policies {
 func (s Sandbox) compile(stored Stored) Policies {
 	spec := s.Object.Spec
 	header := policy.Header{Version: policy.Version, Sandbox: s.Object.Name}
-	token := s.forgeToken(stored.Credentials)
+	token := s.forgeToken(stored)
 	p := Policies{
 		Egress: policy.Egress{
 			Header: header, Mode: policy.Mode(spec.Network.Mode),
@@ -71,7 +73,7 @@ func (s Sandbox) compile(stored Stored) Policies {
 		p.Fault = fmt.Errorf("%w; until that is mended the sandbox can only read its repository", joinFaults(faults))
 		return p
 	}
-	p.Fault = joinFaults(slices.Concat(s.grantAgent(&p), s.setUp(&p), s.grantHosts(&p), s.grantCredentials(&p, stored.Credentials), s.grantReads(&p, token)))
+	p.Fault = joinFaults(slices.Concat(s.grantAgent(&p), s.setUp(&p), s.grantHosts(&p), s.grantCredentials(&p, stored), s.grantReads(&p, token)))
 	return p
 }
 
@@ -153,7 +155,7 @@ func (s Sandbox) grantHosts(p *Policies) (faults []error) {
 	return faults
 }
 
-func (s Sandbox) grantCredentials(p *Policies, stored []credential.Credential) []error {
+func (s Sandbox) grantCredentials(p *Policies, stored Stored) []error {
 	held, faults := s.swappable(stored)
 	for _, c := range held {
 		p.Egress.Credentials = append(p.Egress.Credentials, policy.Credential{

@@ -22,9 +22,11 @@ type Sandbox struct {
 	Repo     repo.Repo
 	// Profile is nil in a sandbox with no agent.
 	Profile *profile.Profile
-	// Workspace names the workspace volume and the pod. Two pods cannot share a
-	// name, so two sandboxes never use one workspace at once.
+	// Workspace names the pod, and labels every volume of the branch. Two pods cannot
+	// share a name, so two sandboxes never work on one branch at once.
 	Workspace string
+	// Claim names the workspace volume. It is Workspace unless a deleted sandbox's volume had that name.
+	Claim string
 }
 
 // For reads what identifies a sandbox.
@@ -33,7 +35,8 @@ func For(sb *v1alpha1.AgentSandbox, s settings.Settings) (Sandbox, error) {
 	if err := errors.Join(err, repo.CheckBranch(string(sb.Spec.Branch))); err != nil {
 		return Sandbox{}, err
 	}
-	return Sandbox{Object: sb, Settings: s, Repo: r, Profile: sb.Spec.Agent.Resolve(), Workspace: repo.ObjectName(r, string(sb.Spec.Branch))}, nil
+	name := repo.ObjectName(r, string(sb.Spec.Branch))
+	return Sandbox{Object: sb, Settings: s, Repo: r, Profile: sb.Spec.Agent.Resolve(), Workspace: name, Claim: name}, nil
 }
 
 // EgressSecretName is the name of the egress's policy.
@@ -41,7 +44,7 @@ func (s Sandbox) EgressSecretName() string { return s.partName("egress") }
 
 func (s Sandbox) dispatcherSecretName() string { return s.partName("dispatcher") }
 func (s Sandbox) sessionName() string          { return s.partName("session") }
-func (s Sandbox) stateClaimName() string       { return s.Workspace + "-state" }
+func (s Sandbox) stateClaimName() string       { return s.Claim + v1alpha1.StateSuffix }
 
 // partName holds some of the UID, so that a sandbox never meets the parts of an
 // earlier one that the garbage collector has yet to remove.
@@ -69,7 +72,7 @@ func (s Sandbox) ownedMeta(name string) metav1.ObjectMeta {
 
 // WorkspaceClaim is the volume with /workspace and the home folder, held by this sandbox.
 func (s Sandbox) WorkspaceClaim() *corev1.PersistentVolumeClaim {
-	claim := s.claim(s.Workspace, v1alpha1.RoleWorkspace, s.workspaceSize())
+	claim := s.claim(s.Claim, v1alpha1.RoleWorkspace, s.workspaceSize())
 	claim.Annotations[v1alpha1.HolderAnnotation] = string(s.Object.UID)
 	return claim
 }

@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -36,20 +37,26 @@ func (s Sandbox) inWords(p Policies) []string {
 	say(len(d.ReadRepos) > 0, "It can also fetch %s.", list(d.ReadRepos, repo.Repo.String))
 	say(d.Push && d.Repo.OnGitHub(), "It can open and discuss its own pull request.")
 	say(d.Push && d.WriteIssues && d.Repo.OnGitHub(), "It can open and comment on the repository's issues.")
+	say(d.Push && !d.BotCommands && d.Repo.OnGitHub(), "It cannot set the labels, or write the commands, that merge and deploy bots obey.")
+	say(d.Push && d.BotCommands && d.Repo.OnGitHub(), "It can set the labels, and write the commands, that merge and deploy bots obey.")
 	say(true, "It cannot merge, approve or delete anything, change settings, or make raw API calls.")
 
 	say(e.Mode == policy.Open, "It can read from and send to any public host (network mode Open).")
-	say(e.Mode == policy.RestrictWrites, "It can read from any public host, and send only to allowed ones (network mode RestrictWrites).")
+	say(e.Mode == policy.RestrictWrites, "It can read from any public host, and send only to allowed ones (network mode RestrictWrites). "+
+		"The addresses and headers of its reads can carry %d KiB to unlisted hosts in all; the usual package registries do not count.",
+		cmp.Or(e.ReadAllowance, policy.DefaultReadAllowance)>>10)
 	say(e.Mode == policy.Allowlist, "It can reach only its repository and allowed hosts (network mode Allowlist).")
 	say(len(e.ModelAPIs) > 0, "It can call its model at %s.", list(e.ModelAPIs, func(api policy.ModelAPI) string { return api.Host }))
 	say(len(e.Allow) > 0, "Allowed: %s.", list(e.Allow, ruleInWords))
-	say(len(e.Deny) > 0, "Denied: %s.", list(e.Deny, ruleInWords))
+	say(len(e.Deny) > 0, "Denied, with the names below them: %s.", list(e.Deny, ruleInWords))
 	say(true, "Paste sites, file drops and tunnels are refused, and so are private addresses that no rule names.")
 	say(len(e.Credentials) > 0, "cage adds these credentials on the way out: %s.", list(e.Credentials, func(c policy.Credential) string {
 		return c.Name + " for " + strings.Join(c.Hosts, " and ") + until(c.ExpiresAt)
 	}))
 
 	say(true, "Requests and pushes are scanned for secrets. One that holds a secret is refused; on the way to the model, the secret is masked.")
+	say(d.Push, "In what the model reads, \"[cage masked ...]\" stands for such a secret, and the file still has the real value. "+
+		"Edit around it, and never write that marker into a file: a push that adds it is refused.")
 	say(len(e.Secrets.Patterns) > 0, "The scan also looks for %s.", list(e.Secrets.Patterns, func(p policy.Pattern) string { return p.Name }))
 	say(len(e.Secrets.Waivers) > 0, "A person has let these findings through: %s.", list(e.Secrets.Waivers, func(f string) string { return f }))
 	return words
@@ -65,6 +72,9 @@ func ruleInWords(r policy.Rule) string {
 	}
 	if r.RawTCP {
 		text += " (raw TCP, not scanned)"
+	}
+	if !r.StartsAt.IsZero() {
+		text += " from " + r.StartsAt.UTC().Format(time.DateTime) + " UTC"
 	}
 	return text + until(r.ExpiresAt)
 }

@@ -18,7 +18,8 @@ const linger = 15 * time.Second
 
 // stopping reports whether the pod is to go now.
 func stopping(sb *v1alpha1.AgentSandbox) bool {
-	return sb.Spec.Suspended || (sb.Stopped() && time.Since(sb.Status.Agent.Since.Time) > linger)
+	leased := slices.ContainsFunc(sb.Spec.Leases, func(l v1alpha1.Lease) bool { return l.ExpiresAt.After(time.Now()) })
+	return !leased && (sb.Spec.Suspended || (sb.Stopped() && time.Since(sb.Status.Agent.Since.Time) > linger))
 }
 
 // writeAgent records the agent's own facts. They are bounded and made inert first:
@@ -37,6 +38,7 @@ func (o observation) writeAgent(sb *v1alpha1.AgentSandbox) {
 		if !slices.Contains([]report.AgentState{report.AgentWorking, report.AgentWaiting, report.AgentFinished, report.AgentFailed}, f.State) {
 			now.State = report.AgentIdle
 		}
+		o.tallyRun(sb.Status, &now)
 	case was != nil && o.reason == v1alpha1.ReasonPodStopping && (was.State == report.AgentWorking || was.State == report.AgentWaiting):
 		if now = *was; now.Run == "" {
 			now.State = report.AgentIdle
@@ -50,6 +52,21 @@ func (o observation) writeAgent(sb *v1alpha1.AgentSandbox) {
 		now.Since = was.Since
 	}
 	sb.Status.Agent = &now
+}
+
+// tallyRun adds to a run what the sidecars have refused and pushed since status was written.
+func (o observation) tallyRun(status v1alpha1.AgentSandboxStatus, now *v1alpha1.AgentStatus) {
+	if was := status.Agent; was != nil && was.Run == now.Run {
+		now.Refusals, now.Pushed = was.Refusals, was.Pushed
+	}
+	if now.Run == "" || status.Agent.Ended(now.Run) {
+		return
+	}
+	dispatcher := o.report.Dispatcher
+	now.Refusals += max(o.report.Egress.Refusals+dispatcher.Refusals-status.Refusals, 0)
+	if push := dispatcher.LastPush; push != nil && (status.LastPush == nil || status.LastPush.Commit != push.Commit) {
+		now.Pushed = true
+	}
 }
 
 // writeSetup records what the agent's container says of the setup script, in words of our own.

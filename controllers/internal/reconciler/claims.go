@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -16,17 +17,49 @@ import (
 	"cage.dev/cage/controllers/internal/desired"
 )
 
+// findWorkspace returns the workspace volume that s is to use, or nil if a new one must be made, and sets s.Claim.
+// That is the one that s holds, else the one that an earlier sandbox left, but never one that "cage delete" set aside.
+func (r *Reconciler) findWorkspace(ctx context.Context, s *desired.Sandbox) (*corev1.PersistentVolumeClaim, error) {
+	sb := s.Object
+	held := func(c corev1.PersistentVolumeClaim) bool {
+		return c.Annotations[v1alpha1.HolderAnnotation] == string(sb.UID)
+	}
+	var known corev1.PersistentVolumeClaim
+	if r.Client.Get(ctx, client.ObjectKey{Namespace: sb.Namespace, Name: cmp.Or(sb.Status.WorkspaceClaim, s.Workspace)}, &known) == nil && held(known) {
+		s.Claim = known.Name
+		return &known, nil
+	}
+	// Not from the cache: a volume that was restored a moment ago must not be passed over.
+	var list corev1.PersistentVolumeClaimList
+	if err := r.Live.List(ctx, &list, client.InNamespace(sb.Namespace), client.MatchingLabels{v1alpha1.WorkspaceLabel: s.Workspace}); err != nil {
+		return nil, fmt.Errorf("list the volumes of this branch: %w", err)
+	}
+	left := func(c corev1.PersistentVolumeClaim) bool {
+		return c.Labels[v1alpha1.RoleLabel] == v1alpha1.RoleWorkspace && !metav1.HasAnnotation(c.ObjectMeta, v1alpha1.ExpiresAnnotation)
+	}
+	for _, wanted := range []func(corev1.PersistentVolumeClaim) bool{held, left} {
+		if i := slices.IndexFunc(list.Items, wanted); i >= 0 {
+			s.Claim = list.Items[i].Name
+			return &list.Items[i], nil
+		}
+	}
+	taken := func(c corev1.PersistentVolumeClaim) bool {
+		return strings.TrimSuffix(c.Name, v1alpha1.StateSuffix) == s.Claim && metav1.HasAnnotation(c.ObjectMeta, v1alpha1.ExpiresAnnotation)
+	}
+	for n := 2; slices.ContainsFunc(list.Items, taken); n++ {
+		s.Claim = fmt.Sprintf("%s-%d", s.Workspace, n)
+	}
+	return nil, nil
+}
+
 // rivalFor returns the name of the sandbox that has the better right to s's
 // workspace, or "" if s has. That is the holder while it exists, else the oldest.
 // If s has the right and an earlier sandbox left the volume, s becomes its holder.
-func (r *Reconciler) rivalFor(ctx context.Context, s desired.Sandbox) (string, error) {
-	sb := s.Object
-	claim := &corev1.PersistentVolumeClaim{}
-	exists, err := r.find(ctx, sb.Namespace, s.Workspace, claim)
-	if err != nil {
-		return "", err
+func (r *Reconciler) rivalFor(ctx context.Context, s desired.Sandbox, claim *corev1.PersistentVolumeClaim) (string, error) {
+	sb, holder := s.Object, ""
+	if claim != nil {
+		holder = claim.Annotations[v1alpha1.HolderAnnotation]
 	}
-	holder := claim.Annotations[v1alpha1.HolderAnnotation]
 	if holder == string(sb.UID) {
 		return "", nil
 	}
@@ -43,11 +76,12 @@ func (r *Reconciler) rivalFor(ctx context.Context, s desired.Sandbox) (string, e
 	if oldest.UID != sb.UID {
 		return oldest.Name, nil
 	}
-	if !exists {
+	if claim == nil {
 		return "", nil
 	}
 	patch := client.MergeFromWithOptions(claim.DeepCopy(), client.MergeFromWithOptimisticLock{})
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.HolderAnnotation, string(sb.UID))
+	delete(claim.Annotations, v1alpha1.DeletedAnnotation)
 	if err := r.Client.Patch(ctx, claim, patch); err != nil {
 		return "", client.IgnoreNotFound(fmt.Errorf("take over workspace %q: %w", claim.Name, err))
 	}

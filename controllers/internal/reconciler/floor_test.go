@@ -53,6 +53,7 @@ func TestTheFloorReachesARunningSandbox(t *testing.T) {
 	f.must(waiver.Write(waivers, app, []string{"0123456789abcdef"}))
 	f.must(admin.Create(t.Context(), waivers))
 	f.must(f.edit(sb, func(s *spec) {
+		s.Network.Mode = v1alpha1.NetworkOpen
 		s.Secrets.Waivers = []v1alpha1.Waiver{{Fingerprint: "fedcba9876543210"}}
 		s.Network.Allow = []v1alpha1.Rule{
 			{Name: "wide", Host: "*.example.com"}, {Name: "denied", Host: "A.Denied.example.com."},
@@ -71,7 +72,7 @@ func TestTheFloorReachesARunningSandbox(t *testing.T) {
 	limited := reach{Mode: policy.RestrictWrites, Allow: []string{"wide"}, Deny: []string{"floor:*.denied.example.com"}}
 	f.awaitReach(pod, limited)
 	message := f.await(sb, v1alpha1.ConditionWithinFloor, v1alpha1.ReasonGrantLeftOut)
-	for text, want := range map[string]bool{"[denied]": true, "[private]": true, "[raw]": true, "2 waiver": true, "[wide]": false, "mode": false} {
+	for text, want := range map[string]bool{"[denied]": true, "[private]": true, "[raw]": true, "2 waiver": true, "[wide]": false, "mode": true} {
 		if strings.Contains(message, text) != want {
 			t.Errorf("%q is in the report: %t, want %t: %s", text, !want, want, message)
 		}

@@ -16,18 +16,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/controllers/internal/desired"
 )
 
-// The operator cannot exec into a pod, read a log, or delete a volume or a Secret.
+// The operator cannot exec into a pod, read a log or delete a Secret. config/rbac/operator-policy.yaml
+// lets it delete only the volumes that "cage delete" has marked.
 //
 // +kubebuilder:rbac:groups=cage.dev,resources=agentsandboxes,verbs=get;list;watch
 // +kubebuilder:rbac:groups=cage.dev,resources=agentsandboxes/status,verbs=patch
 // +kubebuilder:rbac:groups=cage.dev,resources=agentsandboxes/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims;secrets;configmaps,verbs=get;list;watch;create;patch
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=delete
 // +kubebuilder:rbac:groups=storage.k8s.io,resources=storageclasses,verbs=get
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
@@ -76,6 +79,12 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager) error {
 	})
 	if err != nil {
 		return fmt.Errorf("index Secrets: %w", err)
+	}
+	err = ctrl.NewControllerManagedBy(mgr).Named("expiry").For(&corev1.PersistentVolumeClaim{}).
+		Watches(&corev1.PersistentVolumeClaim{}, handler.EnqueueRequestsFromMapFunc(stateVolumeOf)).
+		Complete(reconcile.Func(r.expire))
+	if err != nil {
+		return fmt.Errorf("watch deleted sandboxes' volumes: %w", err)
 	}
 	affected := handler.EnqueueRequestsFromMapFunc(r.affectedBy)
 	return ctrl.NewControllerManagedBy(mgr).

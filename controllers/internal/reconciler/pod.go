@@ -96,11 +96,12 @@ func (r *Reconciler) removePod(ctx context.Context, sb *v1alpha1.AgentSandbox, p
 // endPod removes the pod of a deleted sandbox. Someone's finalizer may keep the
 // object for long, and its agent would work on under a policy that nobody updates.
 func (r *Reconciler) endPod(ctx context.Context, sb *v1alpha1.AgentSandbox) error {
-	if sb.Status.WorkspaceClaim == "" || slices.Contains(sb.Finalizers, metav1.FinalizerOrphanDependents) {
-		return nil
+	s, invalid := desired.For(sb, r.Settings)
+	if invalid != nil || slices.Contains(sb.Finalizers, metav1.FinalizerOrphanDependents) {
+		return nil //nolint:nilerr // A sandbox that was never understood has no pod.
 	}
 	pod := &corev1.Pod{}
-	exists, err := r.find(ctx, sb.Namespace, sb.Status.WorkspaceClaim, pod)
+	exists, err := r.find(ctx, sb.Namespace, s.Workspace, pod)
 	if !exists || !metav1.IsControlledBy(pod, sb) || !pod.DeletionTimestamp.IsZero() {
 		return err
 	}

@@ -4,9 +4,12 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -51,8 +54,26 @@ func (r *Reconciler) ensurePolicies(ctx context.Context, s desired.Sandbox) (sto
 		return storedPolicies{}, err
 	}
 	writeFloor(s, policies)
+	writeUnreadable(s, stored.Unreadable)
 	s.Object.Status.Rules = policies.Session.Rules
 	return storedPolicies{Documents: docs, identity: stored.Identity, fault: policies.Fault}, nil
+}
+
+// writeUnreadable names the Secrets that may be meant for s, and cannot be read.
+func writeUnreadable(s desired.Sandbox, unreadable []credential.Unreadable) {
+	var names []string
+	for _, u := range unreadable {
+		if u.Fit(s.Repo) > 0 {
+			names = append(names, u.Secret)
+		}
+	}
+	if len(names) == 0 {
+		meta.RemoveStatusCondition(&s.Object.Status.Conditions, v1alpha1.ConditionCredentialsReadable)
+		return
+	}
+	slices.Sort(names)
+	setCondition(s.Object, v1alpha1.ConditionCredentialsReadable, condition(false, v1alpha1.ReasonUnreadableSecret, fmt.Sprintf(
+		`the Secret %s cannot be read, so the sandbox gets neither that credential nor a wider one; "cage auth list" says why`, strings.Join(names, ", "))))
 }
 
 // readStored gathers what goes into the policies beside the spec. A credential
@@ -82,7 +103,7 @@ func (r *Reconciler) readStored(ctx context.Context, s desired.Sandbox) (desired
 	for i := range secrets.Items {
 		c, err := credential.FromSecret(&secrets.Items[i])
 		if err != nil {
-			log.Error(err, "ignoring a credential")
+			stored.Unreadable = append(stored.Unreadable, credential.Salvage(&secrets.Items[i]))
 			continue
 		}
 		stored.Credentials = append(stored.Credentials, c)

@@ -73,7 +73,11 @@ func (r *Reconciler) converge(ctx context.Context, sb *v1alpha1.AgentSandbox) (o
 	if err != nil {
 		return observation{readiness: failed(v1alpha1.ReasonInvalidSpec, err.Error())}, nil
 	}
-	rival, err := r.rivalFor(ctx, s)
+	workspace, err := r.findWorkspace(ctx, &s)
+	if err != nil {
+		return observation{}, err
+	}
+	rival, err := r.rivalFor(ctx, s, workspace)
 	if err != nil {
 		return observation{}, err
 	}
@@ -85,7 +89,7 @@ func (r *Reconciler) converge(ctx context.Context, sb *v1alpha1.AgentSandbox) (o
 	if err != nil {
 		return observation{}, err
 	}
-	sb.Status.WorkspaceClaim = s.Workspace
+	sb.Status.WorkspaceClaim = s.Claim
 
 	// The policies precede the pod: the sidecars refuse to start without them.
 	stored, err := r.ensurePolicies(ctx, s)

@@ -27,7 +27,7 @@ func TestSchemaDefaults(t *testing.T) {
 	sb := f.object("a")
 	f.must(admin.Create(t.Context(), sb, client.DryRunAll))
 	want := spec{
-		Repo: sb.Spec.Repo, Branch: "fix", Agent: v1alpha1.Agent{Name: "claude"}, Network: v1alpha1.Network{Mode: "Open"},
+		Repo: sb.Spec.Repo, Branch: "fix", Agent: v1alpha1.Agent{Name: "claude"}, Network: v1alpha1.Network{Mode: "RestrictWrites"},
 		Git:       v1alpha1.Git{Push: new(true), ForcePush: "Own"},
 		Workspace: v1alpha1.Workspace{Size: new(resource.MustParse("20Gi"))},
 	}
