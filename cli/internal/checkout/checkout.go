@@ -62,17 +62,29 @@ func (c Checkout) Has(ctx context.Context, commit string) bool {
 	return ok
 }
 
-// Unpushed counts the commits that origin lacks, on HEAD and on those of the branches that exist here.
-func (c Checkout) Unpushed(ctx context.Context, branches ...string) (int, error) {
-	args := []string{"rev-list", "--count", "--ignore-missing", "HEAD"}
-	for _, branch := range branches {
-		if branch != "" {
-			args = append(args, "refs/heads/"+branch)
-		}
-	}
-	count, err := c.tree.Run(ctx, append(args, "--not", "--remotes=origin", "--")...)
+// Holds reports whether a ref of the checkout keeps a commit from being pruned.
+func (c Checkout) Holds(ctx context.Context, commit string) bool {
+	refs, err := c.tree.Run(ctx, "for-each-ref", "--count=1", "--contains", commit)
+	return err == nil && refs != ""
+}
+
+// Unpushed counts the commits of a ref that origin lacks. A ref that does not exist has none.
+func (c Checkout) Unpushed(ctx context.Context, ref string) (int, error) {
+	count, err := c.tree.Run(ctx, "rev-list", "--count", "--ignore-missing", ref, "--not", "--remotes=origin", "--")
 	if err != nil {
 		return 0, err
 	}
 	return strconv.Atoi(cmp.Or(count, "0"))
+}
+
+// Uncommitted counts the files that differ from HEAD, or that git does not know.
+func (c Checkout) Uncommitted(ctx context.Context) int {
+	files, _ := c.tree.Lines(ctx, "status", "--porcelain") // It is only told.
+	return len(files)
+}
+
+// Email is the address under which the user commits in dir, or "".
+func Email(ctx context.Context, dir string) string {
+	email, _ := gitrun.Tree(dir).Run(ctx, "config", "--get", "user.email") // It fails where there is none.
+	return email
 }

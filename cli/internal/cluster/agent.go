@@ -98,6 +98,20 @@ func (c *Cluster) CheckKept(ctx context.Context, s Sandbox) error {
 	return nil
 }
 
+// KeepTmp copies /tmp into the home folder of a pod that does not have it on a volume, as those of the first release
+// do not. cage-agent moves it back at the next start.
+func (c *Cluster) KeepTmp(ctx context.Context, s Sandbox) error {
+	pod, err := c.Pod(ctx, s)
+	if state, _ := c.Agent(ctx, s); err != nil || state == AgentAbsent || claimAt(pod, layout.ScratchDir) != "" {
+		return err
+	}
+	const script = `mkdir -p ~/.cage/tmp-to-restore && cd /tmp && find . -mindepth 1 -maxdepth 1 -exec cp -af -t ~/.cage/tmp-to-restore {} +`
+	if err := c.Call(ctx, s, layout.AgentContainer, nil, nil, "exec", "sh", "-c", script); err != nil {
+		return fmt.Errorf("keep what is in /tmp: %w", err)
+	}
+	return nil
+}
+
 // claimAt names the claim that the agent's container has at dir, or is "".
 func claimAt(pod *corev1.Pod, dir string) string {
 	for _, container := range pod.Spec.Containers {

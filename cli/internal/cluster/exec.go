@@ -85,6 +85,15 @@ func Ask[T any](ctx context.Context, c *Cluster, s Sandbox, args ...string) (T, 
 	return answer, nil
 }
 
+// Output runs a program as the agent, and returns what it printed.
+func (c *Cluster) Output(ctx context.Context, s Sandbox, command ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	var out boundedBuffer
+	err := c.Call(ctx, s, layout.AgentContainer, nil, &out, append([]string{"exec"}, command...)...)
+	return out.buffer.String(), err
+}
+
 // boundedBuffer drops what comes after maxAnswer bytes.
 type boundedBuffer struct{ buffer bytes.Buffer }
 

@@ -24,7 +24,7 @@ import (
 type Stored struct {
 	credential.Scope
 	Secret string
-	// Fault is set, and Scope empty, when the Secret cannot be read as a credential.
+	// Fault is set, and Scope holds at most a name, when the Secret cannot be read as a credential.
 	Fault error
 }
 
@@ -42,6 +42,9 @@ func (c *Cluster) Credentials(ctx context.Context) ([]Stored, error) {
 	for i := range secrets.Items {
 		read, err := credential.FromSecret(&secrets.Items[i])
 		stored[i] = Stored{Scope: read.Scope, Secret: secrets.Items[i].Name, Fault: err}
+		if err != nil {
+			stored[i].Name = credential.Salvage(&secrets.Items[i]).Name
+		}
 	}
 	slices.SortStableFunc(stored, func(a, b Stored) int { return cmp.Compare(a.Name, b.Name) })
 	return stored, nil
@@ -85,21 +88,30 @@ func (c *Cluster) RemoveCredential(ctx context.Context, s Stored) error {
 	return nil
 }
 
-// WaiveForRepo lets a finding through in every sandbox of r.
-func (c *Cluster) WaiveForRepo(ctx context.Context, r repo.Repo, fingerprint string) error {
+// RepoWaivers returns the findings that are let through in every sandbox of r.
+func (c *Cluster) RepoWaivers(ctx context.Context, r repo.Repo) ([]string, error) {
+	cm := &corev1.ConfigMap{}
+	if err := c.Get(ctx, c.key(waiver.ConfigMapName(r)), cm); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("read the waivers of %s: %w", r, err)
+	}
+	return waiver.Read(cm)
+}
+
+// EditRepoWaivers changes them. change may run more than once.
+func (c *Cluster) EditRepoWaivers(ctx context.Context, r repo.Repo, change func([]string) []string) error {
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: waiver.ConfigMapName(r)}}
 		_, err := controllerutil.CreateOrUpdate(ctx, c, cm, func() error {
 			fingerprints, err := waiver.Read(cm)
-			if err != nil || slices.Contains(fingerprints, fingerprint) {
+			if err != nil {
 				return err
 			}
-			return waiver.Write(cm, r, append(fingerprints, fingerprint))
+			return waiver.Write(cm, r, change(fingerprints))
 		})
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("store the waiver for %s: %w", r, err)
+		return fmt.Errorf("store the waivers of %s: %w", r, err)
 	}
 	return nil
 }

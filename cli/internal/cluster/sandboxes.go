@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -36,6 +35,11 @@ type Sandbox struct {
 
 // Branch is the sandbox's branch, by which people name it.
 func (s Sandbox) Branch() string { return string(s.Spec.Branch) }
+
+// SameBranch reports whether both work on one branch. Git hosts ignore the letter case of a repository's path.
+func (s Sandbox) SameBranch(other Sandbox) bool {
+	return strings.EqualFold(s.Repo.String(), other.Repo.String()) && s.Branch() == other.Branch()
+}
 
 // Mode is the network mode in force or, until the operator has said, the one asked for.
 func (s Sandbox) Mode() v1alpha1.NetworkMode {
@@ -125,55 +129,4 @@ func (c *Cluster) Await(ctx context.Context, s Sandbox, done func() (bool, error
 		return false, nil
 	})
 	return cmp.Or(ctx.Err(), err)
-}
-
-// Volumes lists the volumes of one workspace.
-func (c *Cluster) Volumes(ctx context.Context, workspace string) ([]corev1.PersistentVolumeClaim, error) {
-	var list corev1.PersistentVolumeClaimList
-	if err := c.List(ctx, &list, client.InNamespace(c.Namespace), client.MatchingLabels{v1alpha1.WorkspaceLabel: workspace}); err != nil {
-		return nil, fmt.Errorf("list volumes: %w", err)
-	}
-	return list.Items, nil
-}
-
-// HoldsWorkspace reports whether the workspace of s's branch exists and is s's own.
-func (c *Cluster) HoldsWorkspace(ctx context.Context, s Sandbox) (bool, error) {
-	var claim corev1.PersistentVolumeClaim
-	if err := c.Get(ctx, c.key(repo.ObjectName(s.Repo, s.Branch())), &claim); client.IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("read the workspace's volume: %w", err)
-	}
-	return claim.Annotations[v1alpha1.HolderAnnotation] == string(s.UID), nil
-}
-
-// Remove deletes a sandbox and, with wipe, the volumes that it holds. It returns
-// when they are gone, so that the branch can be used again at once.
-func (c *Cluster) Remove(ctx context.Context, s Sandbox, wipe bool) error {
-	if err := c.Delete(ctx, s.AgentSandbox, client.Preconditions{UID: &s.UID}); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("delete sandbox %q: %w", s.Branch(), err)
-	}
-	if !wipe {
-		return nil
-	}
-	workspace := repo.ObjectName(s.Repo, s.Branch())
-	// A volume goes only after its pod, and the garbage collector can be slow to get to that.
-	if pod := (&corev1.Pod{}); c.Get(ctx, c.key(workspace), pod) == nil && metav1.IsControlledBy(pod, s) {
-		if err := c.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("delete pod %q: %w", pod.Name, err)
-		}
-	}
-	return c.RemoveWorkspace(ctx, workspace)
-}
-
-func (c *Cluster) awaitGone(ctx context.Context, objects []client.Object) error {
-	for _, object := range objects {
-		uid := object.GetUID()
-		err := wait.PollUntilContextTimeout(ctx, pollInterval, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
-			err := c.Get(ctx, c.key(object.GetName()), object)
-			return apierrors.IsNotFound(err) || object.GetUID() != uid, client.IgnoreNotFound(err)
-		})
-		if err != nil {
-			return fmt.Errorf("wait for %q to go: %w", object.GetName(), err)
-		}
-	}
-	return nil
 }

@@ -1,13 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/v1alpha1"
@@ -19,40 +19,38 @@ type Workspace struct {
 	Repo    string    `json:"repo"`
 	Branch  string    `json:"branch"`
 	Created time.Time `json:"created"`
+	// Expires is set if "cage delete" has set the workspace aside.
+	Expires time.Time `json:"expires,omitzero"`
 }
 
-// LeftWorkspaces lists the workspaces that no sandbox wants.
+func workspaceOf(volume corev1.PersistentVolumeClaim) Workspace {
+	notes := volume.Annotations
+	w := Workspace{Name: volume.Name, Repo: notes[v1alpha1.RepoAnnotation], Branch: notes[v1alpha1.BranchAnnotation], Created: volume.CreationTimestamp.UTC()}
+	w.Expires, _ = time.Parse(time.RFC3339, notes[v1alpha1.ExpiresAnnotation]) // Without one that can be read, it never expires.
+	return w
+}
+
+// LeftWorkspaces lists the workspaces that no sandbox wants, and that the next one on their branch would get.
 func (c *Cluster) LeftWorkspaces(ctx context.Context) ([]Workspace, error) {
-	var claims corev1.PersistentVolumeClaimList
-	if err := c.List(ctx, &claims, client.InNamespace(c.Namespace), client.MatchingLabels{v1alpha1.RoleLabel: v1alpha1.RoleWorkspace}); err != nil {
-		return nil, fmt.Errorf("list workspaces: %w", err)
-	}
+	volumes, volumesErr := c.workspaceVolumes(ctx)
 	sandboxes, err := c.Sandboxes(ctx)
-	if err != nil {
-		return nil, err
-	}
 	left := []Workspace{}
-	for _, claim := range claims.Items {
-		wanted := slices.ContainsFunc(sandboxes, func(s Sandbox) bool { return repo.ObjectName(s.Repo, s.Branch()) == claim.Name })
-		if !wanted && claim.DeletionTimestamp == nil {
-			left = append(left, Workspace{claim.Name, claim.Annotations[v1alpha1.RepoAnnotation], claim.Annotations[v1alpha1.BranchAnnotation], claim.CreationTimestamp.UTC()})
+	for _, volume := range volumes {
+		wanted := slices.ContainsFunc(sandboxes, func(s Sandbox) bool {
+			return repo.ObjectName(s.Repo, s.Branch()) == volume.Labels[v1alpha1.WorkspaceLabel]
+		})
+		if !wanted && !metav1.HasAnnotation(volume.ObjectMeta, v1alpha1.ExpiresAnnotation) {
+			left = append(left, workspaceOf(volume))
 		}
 	}
-	return left, nil
+	return left, cmp.Or(volumesErr, err)
 }
 
-// RemoveWorkspace deletes a workspace's volumes, and returns when they are gone.
-func (c *Cluster) RemoveWorkspace(ctx context.Context, workspace string) error {
-	volumes, err := c.Volumes(ctx, workspace)
-	if err != nil {
-		return err
+// LeftWorkspace names the one that a new sandbox on s's branch would get, or is "".
+func (c *Cluster) LeftWorkspace(ctx context.Context, s Sandbox) (string, error) {
+	left, err := c.LeftWorkspaces(ctx)
+	if i := slices.IndexFunc(left, func(w Workspace) bool { return w.Repo == s.Repo.URL() && w.Branch == s.Branch() }); i >= 0 {
+		return left[i].Name, err
 	}
-	var doomed []client.Object
-	for i := range volumes {
-		if err := c.Delete(ctx, &volumes[i], client.Preconditions{UID: &volumes[i].UID}); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("delete volume %q: %w", volumes[i].Name, err)
-		}
-		doomed = append(doomed, &volumes[i])
-	}
-	return c.awaitGone(ctx, doomed)
+	return "", err
 }

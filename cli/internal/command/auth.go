@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,6 +55,12 @@ within seconds. Where several of one name cover a repository, the narrowest wins
 		Args: needs("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			o.Name = args[0]
+			if len(o.Hosts) > 0 && !o.Git && len(o.Repos) == 0 {
+				here, _ := a.checkout(cmd.Context())
+				if r := cmp.Or(here.Repo, here.Local); r != (repo.Repo{}) {
+					o.Repos = []string{r.URL()}
+				}
+			}
 			if o.Until, err = until(cmd); err == nil {
 				_, err = spec.Scope(o, "")
 			}
@@ -67,7 +74,7 @@ within seconds. Where several of one name cover a repository, the narrowest wins
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&o.Repos, "repo", nil, "only for sandboxes of this `pattern`: OWNER/NAME or OWNER/* (repeatable; default: all)")
+	flags.StringArrayVar(&o.Repos, "repo", nil, "only for sandboxes of this `pattern`: OWNER/NAME or OWNER/* (repeatable; default: all, but for a token of your own, this checkout's; '*' is all)")
 	flags.BoolVar(&fromGH, "from-gh", false, `take the token from "gh auth token"`)
 	flags.StringArrayVar(&o.Hosts, "host", nil, "`host` or *.suffix that gets it (repeatable)")
 	flags.StringVar(&o.Env, "env", "", "`variable` that holds the placeholder")
@@ -106,7 +113,29 @@ func (a *app) authSet(ctx context.Context, o spec.ScopeOptions, fromGH bool) err
 		return err
 	}
 	a.say("Stored %q for %s, for sandboxes of %s.", o.Name, strings.Join(scope.Hosts, ", "), describeRepos(scope.Repos))
+	for _, other := range wider(stored, scope) {
+		a.say("Another %q remains for %s. Remove it with: %s", other.Name, describeRepos(other.Repos), a.removeLine(other.Scope))
+	}
 	return nil
+}
+
+// wider returns the other credentials that sandboxes of scope's repositories hold, were it not there.
+func wider(stored []cluster.Stored, scope credential.Scope) []cluster.Stored {
+	return slices.DeleteFunc(slices.Clone(stored), func(other cluster.Stored) bool {
+		rivals := other.Name == scope.Name || (other.Kind == credential.Forge && scope.Kind == credential.Forge && slices.Equal(other.Hosts, scope.Hosts))
+		covers := func(p repo.Pattern) bool {
+			return slices.ContainsFunc(other.Repos, func(o repo.Pattern) bool { return o.Covers(p) })
+		}
+		return other.Fault != nil || other.SecretName() == scope.SecretName() || !rivals || !slices.ContainsFunc(scope.Repos, covers)
+	})
+}
+
+func (a *app) removeLine(scope credential.Scope) string {
+	words := []string{"auth", "remove", scope.Name}
+	for _, p := range scope.Repos {
+		words = append(words, "--repo", string(p))
+	}
+	return a.line(words...)
 }
 
 func (a *app) readValue(ctx context.Context, name string, fromGH bool) (string, error) {
@@ -161,7 +190,7 @@ func (a *app) authList(ctx context.Context, asJSON bool) error {
 	rows := [][]string{{"NAME", "HOSTS", "REPOSITORIES", "VARIABLE", "EXPIRES"}}
 	for _, s := range stored {
 		if s.Fault != nil {
-			a.say("cage: warning: %v; no sandbox gets it", s.Fault)
+			a.say("cage: warning: %v; no sandbox gets it, or a wider one in its place", s.Fault)
 			continue
 		}
 		variable, expires := s.Env, "never"
@@ -199,22 +228,26 @@ func (a *app) authRemove(ctx context.Context, name string, repos []string) error
 		return err
 	}
 	missing := hint.With(fmt.Errorf("no such credential: %q", name), "see them all with: %s", a.line("auth", "list"))
+	var removed, left []cluster.Stored
 	for _, s := range stored {
-		if s.Name != name {
-			continue
-		}
 		patterns, err := spec.Patterns(repos, s.Scope)
-		if err != nil {
+		if err != nil && s.Name == name {
 			return usageError{err}
 		}
-		if len(repos) > 0 && !slices.Equal(patterns, s.Repos) {
+		if s.Name != name || (len(repos) > 0 && !slices.Equal(patterns, s.Repos)) {
+			left = append(left, s)
 			continue
 		}
 		if err := c.RemoveCredential(ctx, s); err != nil {
 			return err
 		}
-		missing = nil
-		a.say("Removed %q for sandboxes of %s.", name, describeRepos(s.Repos))
+		missing, removed = nil, append(removed, s)
+		a.say("Removed %q for sandboxes of %s.", name, cmp.Or(describeRepos(s.Repos), "repositories that could not be read"))
+	}
+	for _, s := range removed {
+		for _, other := range wider(left, s.Scope) {
+			a.say("Those sandboxes now get the %q that is for %s. Remove it with: %s", other.Name, describeRepos(other.Repos), a.removeLine(other.Scope))
+		}
 	}
 	return missing
 }

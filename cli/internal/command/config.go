@@ -112,7 +112,7 @@ func (a *app) acceptConfig(ctx context.Context, yes bool) error {
 	if err := a.review(ctx, file, yes); err != nil {
 		return err
 	}
-	if err := project.Accept(file.store, r, file.document); err != nil {
+	if err := project.Accept(file.store, r, project.Accepted{Document: file.document}); err != nil {
 		return err
 	}
 	a.say("It is accepted for new sandboxes. Give it to one that exists with: %s", a.line("config", "apply", "BRANCH"))

@@ -13,16 +13,18 @@ import (
 	"cage.dev/cage/cli/internal/cluster"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/project"
+	"cage.dev/cage/cli/internal/spec"
 )
 
 func (a *app) newConfigApply() *cobra.Command {
 	var f sandboxFlags
-	cmd := a.onSandbox(&cobra.Command{
+	cmd := a.onOwnSandbox(&cobra.Command{
 		Use:   "apply BRANCH",
 		Short: "Give a sandbox the settings that a new one would get",
 		Long: `Give a sandbox the settings that "cage create" would give it now. It shows what would
-change, and asks. Earlier flags and the rules of "cage allow" and "cage deny" go, unless you
-repeat them. Its base, its volume and its waivers stay. It does not restart the sandbox.`,
+change, and asks. Your own rules stay: those of --allow, --deny, "cage allow", "cage deny" and
+kubectl. So do its base, its volume and its waivers, and only --network widens its mode.
+Other earlier flags go, unless you repeat them. It does not restart the sandbox.`,
 		Example:           "  cage config apply fix-login",
 		ValidArgsFunction: a.completeBranch,
 	}, func(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
@@ -40,19 +42,28 @@ func (a *app) applyConfig(ctx context.Context, c *cluster.Cluster, s cluster.San
 	f.Branch = s.Branch()
 	p := plan{flags: f, Sandbox: cluster.Sandbox{Repo: s.Repo}}
 	p.here, _ = a.checkout(ctx) // Outside a checkout, the accepted version serves.
-	err := a.readFlags(&p)
-	if err == nil {
-		err = a.configure(ctx, &p, true)
+	if err := a.readFlags(&p); err != nil {
+		return err
 	}
+	flags := p.Spec
+	err := a.configure(ctx, &p, true)
 	if err == nil {
 		err = a.equip(ctx, c, p)
 	}
 	if err != nil {
 		return err
 	}
-	wanted, err := c.Preview(ctx, s, resettled(s.Spec, p.Spec))
+	wanted, err := c.Preview(ctx, s, spec.Resettle(s.AgentSandbox, p.Spec, flags))
 	if err != nil {
 		return err
+	}
+	if named := p.Spec.Network.Mode; named != "" && named != wanted.Network.Mode {
+		a.say("The network mode stays %s. To widen it to %s, add --network %[2]s.", wanted.Network.Mode, named)
+	}
+	for _, rule := range wanted.Network.Allow {
+		if !slices.ContainsFunc(p.Spec.Network.Allow, spec.SameMatch(rule)) {
+			a.say("It keeps the rule that allows %s, which no file is known to have given. %q removes it.", spec.Describe(rule), "cage deny")
+		}
 	}
 	before, beforeErr := project.Of(s.Spec, "the sandbox")
 	after, afterErr := project.Of(wanted, "the settings")
@@ -63,17 +74,21 @@ func (a *app) applyConfig(ctx context.Context, c *cluster.Cluster, s cluster.San
 		a.say("Sandbox %q has these settings already.", s.Branch())
 		return nil
 	}
-	a.say("This changes sandbox %q:", s.Branch())
+	a.say("This changes sandbox %q of %s:", s.Branch(), s.Repo)
 	a.showDiff(project.Diff(before, after))
 	if err := a.confirm(ctx, f.yes, "Apply it?"); err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
 	shown := s.Generation
-	err = a.enforce(ctx, c, s, "Applied the settings", func(spec *v1alpha1.AgentSandboxSpec) error {
+	err = a.enforce(ctx, c, s, "Applied the settings", func(sb *v1alpha1.AgentSandboxSpec) error {
 		if s.Generation != shown {
 			return hint.With(errors.New("the sandbox has changed meanwhile"), "run this again")
 		}
-		*spec = wanted
+		*sb = wanted
+		delete(s.Annotations, v1alpha1.FromFilesAnnotation)
+		if noted, ok := p.Annotations[v1alpha1.FromFilesAnnotation]; ok {
+			metav1.SetMetaDataAnnotation(&s.ObjectMeta, v1alpha1.FromFilesAnnotation, noted)
+		}
 		return nil
 	})
 	if err == nil && s.Condition(v1alpha1.ConditionPendingRestart).Status == metav1.ConditionTrue {
@@ -83,16 +98,4 @@ func (a *app) applyConfig(ctx context.Context, c *cluster.Cluster, s cluster.San
 		a.say("The new setup script runs before the agent next starts, or now with: %s", a.line("setup", s.Branch()))
 	}
 	return err
-}
-
-// resettled is settings, with what cannot change or is no setting taken from has.
-func resettled(has, settings v1alpha1.AgentSandboxSpec) v1alpha1.AgentSandboxSpec {
-	settings.Repo, settings.Branch, settings.Base, settings.Workspace = has.Repo, has.Branch, has.Base, has.Workspace
-	settings.Suspended, settings.Agent.StopAfterRun = has.Suspended, has.Agent.StopAfterRun
-	for _, waiver := range has.Secrets.Waivers {
-		if !slices.Contains(settings.Secrets.Waivers, waiver) {
-			settings.Secrets.Waivers = append(settings.Secrets.Waivers, waiver)
-		}
-	}
-	return settings
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/plain"
+	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
 )
@@ -20,7 +21,10 @@ func (a *app) newDescribe() *cobra.Command {
 		Use:     "describe BRANCH",
 		Short:   "Show a sandbox's state, and its policy in words",
 		Example: "  cage describe fix-login",
-	}, func(_ context.Context, _ *cluster.Cluster, s cluster.Sandbox) error { return a.describe(s) })
+	}, func(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
+		defer a.warnOfFullDisks(ctx, c, s)
+		return a.describe(s)
+	})
 }
 
 func (a *app) describe(s cluster.Sandbox) error {
@@ -37,12 +41,15 @@ func (a *app) describe(s cluster.Sandbox) error {
 			rows = append(rows, []string{title, text})
 		}
 	}
+	if allowance := item.ReadAllowance; allowance != nil {
+		add("Read allowance", fmt.Sprintf("%.1f of %.1f KiB spent on reads of unlisted hosts", float64(allowance.Spent)/1024, float64(allowance.Limit)/1024))
+	}
 	add("Not pushed", unsavedInWords(s))
 	if push := item.LastPush; push != nil {
 		add("Last push", fmt.Sprintf("%.12s at %s", push.Commit, push.Time.Local().Format(time.DateTime)))
 	}
 	if item.PullRequest != nil {
-		add("Pull request", item.PullRequest.URL)
+		add("Pull request", item.PullRequest.URL+pullRequestEnd(item.PullRequest))
 	}
 	if forge := s.Condition(v1alpha1.ConditionRepositoryReachable); forge.Status == metav1.ConditionFalse {
 		add("Forge", forge.Message)
@@ -53,6 +60,7 @@ func (a *app) describe(s cluster.Sandbox) error {
 	if restart := s.Condition(v1alpha1.ConditionPendingRestart); restart.Status == metav1.ConditionTrue {
 		add("Pending", restart.Message)
 	}
+	add("Credentials", s.Condition(v1alpha1.ConditionCredentialsReadable).Message)
 	add("Left out", item.LeftOut)
 	for _, short := range s.Status.Shortages {
 		add("Ran out of", shortageInWords(short))
@@ -77,6 +85,14 @@ func (a *app) describe(s cluster.Sandbox) error {
 	return nil
 }
 
+// pullRequestEnd follows the number or URL of a pull request that is no longer open.
+func pullRequestEnd(pr *v1alpha1.PullRequest) string {
+	if pr.State == "" || pr.State == report.PullRequestOpen {
+		return ""
+	}
+	return " (" + strings.ToLower(string(pr.State)) + ")"
+}
+
 func shortageInWords(s v1alpha1.Shortage) string {
 	when := "at"
 	if s.Ongoing {
@@ -92,6 +108,8 @@ func agentInWords(agent *v1alpha1.AgentStatus, limit int) string {
 		return "-"
 	case agent.Reason != "":
 		return fmt.Sprintf("%s (%s)", agent.State, plain.Clip(agent.Reason, limit))
+	case agent.State == report.AgentFinished && agent.Refusals > 0 && !agent.Pushed:
+		return fmt.Sprintf("%s (%d refused, nothing pushed)", agent.State, agent.Refusals)
 	}
 	return string(agent.State)
 }

@@ -30,12 +30,23 @@ func (a *app) newDown() *cobra.Command {
 			if err := h.permit("down"); err != nil {
 				return err
 			}
+			a.keepEveryTmp(cmd.Context())
 			if err := h.down(cmd.Context()); err != nil {
 				return err
 			}
 			a.say("Instance %q is stopped. Start it with: %s", h.Name, h.spell("up"))
 			return nil
 		},
+	}
+}
+
+// keepEveryTmp is cluster.KeepTmp for each sandbox. An instance that does not answer can still be stopped.
+func (a *app) keepEveryTmp(ctx context.Context) {
+	c, sandboxes, _ := a.sandboxes(ctx)
+	for _, s := range sandboxes {
+		if err := c.KeepTmp(ctx, s); err != nil {
+			a.say("cage: warning: sandbox %q: %v", s.Branch(), err)
+		}
 	}
 }
 

@@ -83,33 +83,77 @@ func within(all []cluster.Sandbox, only repo.Repo) []cluster.Sandbox {
 	return slices.DeleteFunc(all, func(s cluster.Sandbox) bool { return only != repo.Repo{} && s.Repo != only })
 }
 
-// find connects, and picks the sandbox that name stands for. The name may be empty.
+// errNoSandbox marks a name that stands for no sandbox which the command may act on.
+var errNoSandbox = errors.New("no sandbox")
+
+// find connects, and picks the sandbox that name stands for. With no name, it is findOwn.
 func (a *app) find(ctx context.Context, name string) (*cluster.Cluster, cluster.Sandbox, error) {
+	return a.lookUp(ctx, name, name == "")
+}
+
+// findOwn is find for a command that copies, grants or deletes: in a checkout, another repository's sandbox needs --repo.
+func (a *app) findOwn(ctx context.Context, name string) (*cluster.Cluster, cluster.Sandbox, error) {
+	return a.lookUp(ctx, name, true)
+}
+
+func (a *app) lookUp(ctx context.Context, name string, ownOnly bool) (*cluster.Cluster, cluster.Sandbox, error) {
 	c, all, err := a.sandboxes(ctx)
 	if err != nil {
 		return nil, cluster.Sandbox{}, err
 	}
-	matches := pick(all, name, func() checkout.Checkout {
+	matches := a.matching(ctx, all, name)
+	switch near := nearest(all, name); {
+	case len(matches) > 0:
+		s, err := a.only(ctx, matches, ownOnly)
+		return c, s, err
+	case name == "":
+		err = hint.With(fmt.Errorf("there is %w", errNoSandbox), "make one with: %s", a.line("create", "BRANCH"))
+	case near != "":
+		err = hint.With(fmt.Errorf("%w named %q", errNoSandbox, name), "did you mean %q?", near)
+	default:
+		err = hint.With(fmt.Errorf("%w named %q", errNoSandbox, name), "see them all with: %s", a.line("list"))
+	}
+	return c, cluster.Sandbox{}, err
+}
+
+func (a *app) matching(ctx context.Context, all []cluster.Sandbox, name string) []cluster.Sandbox {
+	return pick(all, name, func() checkout.Checkout {
 		here, _ := a.checkout(ctx) // Outside a checkout, nothing narrows the choice.
 		return here
 	})
-	switch {
-	case len(matches) == 1:
-		return c, matches[0], nil
-	case len(matches) == 0 && name == "":
-		return nil, cluster.Sandbox{}, hint.With(errors.New("there is no sandbox"), "make one with: %s", a.line("create", "BRANCH"))
-	case len(matches) == 0:
-		unknown := fmt.Errorf("no sandbox named %q", name)
-		if near := nearest(all, name); near != "" {
-			return nil, cluster.Sandbox{}, hint.With(unknown, "did you mean %q?", near)
+}
+
+// only returns the one match, of which there is at least one.
+func (a *app) only(ctx context.Context, matches []cluster.Sandbox, ownOnly bool) (cluster.Sandbox, error) {
+	if len(matches) > 1 {
+		choices := make([]string, len(matches))
+		for i, s := range matches {
+			choices[i] = fmt.Sprintf("%s of %s", s.Branch(), s.Repo.URL())
 		}
-		return nil, cluster.Sandbox{}, hint.With(unknown, "see them all with: %s", a.line("list"))
+		return cluster.Sandbox{}, hint.With(fmt.Errorf("%d sandboxes match: %s", len(matches), strings.Join(choices, ", ")), "name the branch, and add --repo URL")
 	}
-	choices := make([]string, len(matches))
-	for i, s := range matches {
-		choices[i] = fmt.Sprintf("%s of %s", s.Branch(), s.Repo.URL())
+	if s := matches[0]; ownOnly && a.foreign(ctx, s) {
+		return cluster.Sandbox{}, hint.With(fmt.Errorf("this checkout's repository has %w %q: that one is of %s", errNoSandbox, s.Branch(), s.Repo),
+			"if you mean that one, add --repo %s", s.Repo.URL())
 	}
-	return nil, cluster.Sandbox{}, hint.With(fmt.Errorf("%d sandboxes match: %s", len(matches), strings.Join(choices, ", ")), "name the branch, and add --repo URL")
+	return matches[0], nil
+}
+
+// foreign reports whether the user stands in a checkout of another repository than s's, and has named none.
+func (a *app) foreign(ctx context.Context, s cluster.Sandbox) bool {
+	if a.repoURL != "" {
+		return false
+	}
+	here, _ := a.checkout(ctx)
+	return here.Dir() != "" && !here.Is(s.Repo)
+}
+
+// lineFor returns line for commands on s, which from here may need --repo to reach it.
+func (a *app) lineFor(ctx context.Context, s cluster.Sandbox) func(words ...string) string {
+	if a.repoURL == "" && !a.foreign(ctx, s) {
+		return a.line
+	}
+	return func(words ...string) string { return a.line(append(words, "--repo", s.Repo.URL())...) }
 }
 
 // pick returns the sandboxes that name can mean: those on that branch, else the

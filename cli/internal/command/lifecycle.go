@@ -1,8 +1,8 @@
 package command
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,16 +10,26 @@ import (
 
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
-	"cage.dev/cage/cli/internal/hint"
 )
 
+type sandboxAction func(context.Context, *cluster.Cluster, cluster.Sandbox) error
+
 // onSandbox makes cmd run on the sandbox that its first argument names.
-func (a *app) onSandbox(cmd *cobra.Command, run func(context.Context, *cluster.Cluster, cluster.Sandbox) error) *cobra.Command {
+func (a *app) onSandbox(cmd *cobra.Command, run sandboxAction) *cobra.Command {
+	return runOn(a.find, cmd, run)
+}
+
+// onOwnSandbox is onSandbox by findOwn.
+func (a *app) onOwnSandbox(cmd *cobra.Command, run sandboxAction) *cobra.Command {
+	return runOn(a.findOwn, cmd, run)
+}
+
+func runOn(find func(context.Context, string) (*cluster.Cluster, cluster.Sandbox, error), cmd *cobra.Command, run sandboxAction) *cobra.Command {
 	if cmd.Args == nil {
 		cmd.Args = needs("BRANCH")
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, s, err := a.find(cmd.Context(), args[0])
+		c, s, err := find(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
@@ -45,12 +55,15 @@ func (a *app) newStart() *cobra.Command {
 		if err := a.start(ctx, c, s); err != nil {
 			return err
 		}
-		a.say("Sandbox %q is ready.", s.Branch())
+		a.say("Sandbox %q of %s is ready.", s.Branch(), s.Repo)
 		return nil
 	})
 }
 
 func (a *app) stop(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
+	if err := c.KeepTmp(ctx, s); err != nil { // Stopping is also the brake, so nothing may hold it up.
+		a.say("cage: warning: %v", err)
+	}
 	if err := c.Edit(ctx, s, suspend(true)); err != nil {
 		return err
 	}
@@ -62,7 +75,7 @@ func (a *app) stop(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) e
 	if err != nil {
 		return fmt.Errorf("wait for sandbox %q to stop: %w", s.Branch(), err)
 	}
-	a.say("Sandbox %q is stopped, and its files are kept.", s.Branch())
+	a.say("Sandbox %q of %s is stopped, and its files are kept.", s.Branch(), s.Repo)
 	return nil
 }
 
@@ -81,66 +94,34 @@ func (a *app) wake(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) e
 	return a.usable(ctx, c, s)
 }
 
-// awake runs do with s running, and leaves a stopped sandbox stopped.
-func (a *app) awake(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, do func() error) error {
-	stopped := s.Stopped()
-	if stopped {
-		a.say("Sandbox %q is stopped; starting it for a moment.", s.Branch())
+// awake runs do with s running. A stopped sandbox stops again, unless someone has started it meanwhile.
+func (a *app) awake(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, do func() error) (err error) {
+	if !s.Stopped() {
+		if err := a.usable(ctx, c, s); err != nil {
+			return err
+		}
+		return do()
 	}
-	err := a.wake(ctx, c, s)
-	if err == nil {
-		err = do()
+	a.say("Sandbox %q is stopped; starting it for a moment.", s.Branch())
+	release, err := c.Lease(ctx, s)
+	if err != nil {
+		return err
 	}
-	if stopped {
-		err = cmp.Or(err, c.Edit(context.WithoutCancel(ctx), s, suspend(true)))
+	defer func() { err = errors.Join(err, release()) }()
+	if err := a.awaitReady(ctx, c, s, defaultPatience); err != nil {
+		// One that has failed may still run commands, so that its work can be rescued.
+		if agent, _ := c.Agent(ctx, s); agent != cluster.AgentReady {
+			return err
+		}
 	}
-	return err
+	return do()
 }
 
 func suspend(suspended bool) func(*v1alpha1.AgentSandboxSpec) error {
 	return func(spec *v1alpha1.AgentSandboxSpec) error {
-		spec.Suspended, spec.Agent.StopAfterRun = suspended, ""
+		if spec.Suspended, spec.Agent.StopAfterRun = suspended, ""; suspended {
+			spec.Leases = nil
+		}
 		return nil
 	}
-}
-
-func (a *app) newDelete() *cobra.Command {
-	var force bool
-	cmd := a.onSandbox(&cobra.Command{
-		Use:   "delete BRANCH",
-		Short: "Remove a sandbox and its files",
-		Long: `Remove a sandbox, its workspace and its home folder. It refuses when the workspace
-has uncommitted changes, stashes or unpushed commits, or when it cannot look.
-The branch on the forge stays.`,
-		Example: "  cage delete fix-login",
-	}, func(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-		return a.delete(ctx, c, s, force)
-	})
-	cmd.Flags().BoolVar(&force, "force", false, "delete even if work would be lost")
-	return cmd
-}
-
-func (a *app) delete(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, force bool) error {
-	holds, err := c.HoldsWorkspace(ctx, s)
-	if err != nil {
-		return err
-	}
-	if holds && !force {
-		work, err := a.unsaved(ctx, c, s)
-		if err != nil {
-			return hint.With(fmt.Errorf("cannot look for unsaved work in sandbox %q: %w", s.Branch(), err),
-				"try again once it runs (%s), or add --force to lose whatever is there", a.line("start", s.Branch()))
-		}
-		for _, item := range work {
-			a.say("%s", item)
-		}
-		if len(work) > 0 {
-			return hint.With(fmt.Errorf("sandbox %q has work that exists nowhere else", s.Branch()), "push it, or add --force to lose it")
-		}
-	}
-	if err := c.Remove(ctx, s, holds); err != nil {
-		return err
-	}
-	a.say("Sandbox %q is deleted.", s.Branch())
-	return nil
 }

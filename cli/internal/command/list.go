@@ -19,22 +19,23 @@ import (
 
 // listed is one element of "cage list --json". Scripts rely on its fields.
 type listed struct {
-	Name        string                `json:"name"`
-	Repo        string                `json:"repo"`
-	Branch      string                `json:"branch"`
-	State       v1alpha1.Phase        `json:"state"`
-	Ready       bool                  `json:"ready"`
-	Reason      string                `json:"reason"`
-	Message     string                `json:"message"`
-	Network     v1alpha1.NetworkMode  `json:"network"`
-	LeftOut     string                `json:"leftOut,omitempty"`
-	Setup       report.SetupState     `json:"setup,omitempty"`
-	Agent       *v1alpha1.AgentStatus `json:"agent,omitempty"`
-	Shortages   []v1alpha1.Shortage   `json:"shortages,omitempty"`
-	Refusals    int64                 `json:"refusals"`
-	LastPush    *v1alpha1.Push        `json:"lastPush,omitempty"`
-	PullRequest *v1alpha1.PullRequest `json:"pullRequest,omitempty"`
-	Created     time.Time             `json:"created"`
+	Name          string                `json:"name"`
+	Repo          string                `json:"repo"`
+	Branch        string                `json:"branch"`
+	State         v1alpha1.Phase        `json:"state"`
+	Ready         bool                  `json:"ready"`
+	Reason        string                `json:"reason"`
+	Message       string                `json:"message"`
+	Network       v1alpha1.NetworkMode  `json:"network"`
+	LeftOut       string                `json:"leftOut,omitempty"`
+	Setup         report.SetupState     `json:"setup,omitempty"`
+	Agent         *v1alpha1.AgentStatus `json:"agent,omitempty"`
+	Shortages     []v1alpha1.Shortage   `json:"shortages,omitempty"`
+	Refusals      int64                 `json:"refusals"`
+	ReadAllowance *v1alpha1.Allowance   `json:"readAllowance,omitempty"`
+	LastPush      *v1alpha1.Push        `json:"lastPush,omitempty"`
+	PullRequest   *v1alpha1.PullRequest `json:"pullRequest,omitempty"`
+	Created       time.Time             `json:"created"`
 }
 
 func (a *app) newList() *cobra.Command {
@@ -49,10 +50,11 @@ func (a *app) newList() *cobra.Command {
 			if watch {
 				return a.watch(cmd.Context(), asJSON)
 			}
-			_, sandboxes, err := a.sandboxes(cmd.Context())
+			c, sandboxes, err := a.sandboxes(cmd.Context())
 			if err != nil {
 				return err
 			}
+			defer a.warnOfFullDisks(cmd.Context(), c, sandboxes...)
 			return a.printList(a.Out, sandboxes, asJSON)
 		},
 	}
@@ -118,7 +120,7 @@ func (a *app) printList(out io.Writer, sandboxes []cluster.Sandbox, asJSON bool)
 			a.say("cage: warning: sandbox %q runs without %s", item.Branch, item.LeftOut)
 		}
 		if item.PullRequest != nil {
-			pr = "#" + strconv.FormatInt(item.PullRequest.Number, 10)
+			pr = "#" + strconv.FormatInt(item.PullRequest.Number, 10) + pullRequestEnd(item.PullRequest)
 		}
 		rows = append(rows, []string{
 			item.Branch, strings.TrimPrefix(item.Repo, "https://"), state, agentInWords(item.Agent, 32), cmp.Or(unsavedInWords(sandboxes[i]), "-"),
@@ -135,7 +137,7 @@ func summarize(s cluster.Sandbox) listed {
 		State: cmp.Or(s.Status.Phase, v1alpha1.PhaseStarting), Ready: s.Status.Phase == v1alpha1.PhaseReady,
 		Reason: ready.Reason, Message: ready.Message, Network: s.Mode(), LeftOut: s.LeftOut(),
 		Agent: s.Status.Agent, Shortages: s.Status.Shortages, Refusals: s.Status.Refusals, LastPush: s.Status.LastPush, PullRequest: s.Status.PullRequest,
-		Setup: report.SetupState(s.Condition(v1alpha1.ConditionSetUp).Reason), Created: s.CreationTimestamp.UTC(),
+		ReadAllowance: s.Status.ReadAllowance, Setup: report.SetupState(s.Condition(v1alpha1.ConditionSetUp).Reason), Created: s.CreationTimestamp.UTC(),
 	}
 	if s.Repo.Host != "" {
 		item.Repo = s.Repo.URL()

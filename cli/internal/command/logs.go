@@ -71,7 +71,7 @@ func (a *app) showAudit(ctx context.Context, c *cluster.Cluster, s cluster.Sandb
 		return a.printNeededRules(s, records)
 	}
 	if f.denied && !f.follow && !f.json {
-		return a.printRefusals(s, records)
+		return a.printRefusals(ctx, c, s, records)
 	}
 	emit := func(r audit.Record) error {
 		switch {

@@ -13,6 +13,7 @@ import (
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/cli/internal/checkout"
 	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/gitrun"
 	"cage.dev/cage/cli/internal/hint"
 )
 
@@ -36,18 +37,18 @@ func withBundle(use func(*os.File) error) error {
 	return use(file)
 }
 
-// seed sends the checkout's history to the dispatcher of a sandbox with no forge.
+// seed sends the history of the base and the branch to the dispatcher of a sandbox with no forge.
 func (a *app) seed(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
 	here, err := a.homeOf(ctx, s)
 	if err != nil {
 		return err
 	}
-	head, err := here.StandInDefault(ctx, s.Branch())
+	head, err := here.StandInDefault(ctx, s.Branch(), string(s.Spec.Base))
 	if err != nil {
 		return err
 	}
 	return withBundle(func(file *os.File) error {
-		if err := here.Bundle(ctx, file.Name()); err != nil {
+		if err := here.Bundle(ctx, file.Name(), head, s.Branch(), string(s.Spec.Base)); err != nil {
 			return err
 		}
 		bundle, err := os.Open(file.Name()) // git has replaced the file.
@@ -99,14 +100,18 @@ func (a *app) pull(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) e
 	return nil
 }
 
-// unsaved lists the work that would go with a sandbox. With no forge, that includes what it has pushed and nobody has pulled.
-func (a *app) unsaved(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) ([]string, error) {
-	work, err := c.Unsaved(ctx, s)
-	if err != nil || !s.Repo.IsLocal() || work.Pushed == "" {
-		return work.Items, err
-	}
-	if here, err := a.homeOf(ctx, s); err != nil || !here.Has(ctx, work.Pushed) {
-		work.Items = append(work.Items, fmt.Sprintf("not pulled into this folder: %.12s (%s)", work.Pushed, a.line("pull", s.Branch())))
-	}
-	return work.Items, nil
+// pushedTip asks the dispatcher of a sandbox with no forge where its branch is, or "" if it has none.
+func pushedTip(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) (tip string, err error) {
+	err = withBundle(func(bundle *os.File) error {
+		if err := c.Call(ctx, s, layout.DispatcherContainer, nil, bundle, "export"); err != nil {
+			return err
+		}
+		if size, _ := bundle.Seek(0, io.SeekCurrent); size == 0 {
+			return nil
+		}
+		heads, err := gitrun.Tree(os.TempDir()).Run(ctx, "bundle", "list-heads", bundle.Name())
+		tip, _, _ = strings.Cut(heads, " ")
+		return err
+	})
+	return tip, err
 }

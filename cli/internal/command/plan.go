@@ -22,8 +22,12 @@ type plan struct {
 	here checkout.Checkout
 	// settings are the files and the flags, once configure has laid them over each other.
 	settings *project.Layer
-	// blind says that nothing is known of the repository's own file.
-	blind bool
+	// file is the repository's .cage.yaml, as configure found it.
+	file projectFile
+	// reused says that the sandbox gets the workspace that an earlier one left.
+	reused bool
+	// accepted counts the versions of the file that were accepted from the base.
+	accepted int
 }
 
 // ownAgent is the profile whose list of files may be read from this machine: one from here, never one from the cluster.
@@ -45,7 +49,7 @@ func (a *app) plan(ctx context.Context, f sandboxFlags) (plan, error) {
 		return p, err
 	}
 	if p.Repo == p.here.Local {
-		if _, err = p.here.StandInDefault(ctx, f.Branch); err != nil {
+		if _, err = p.here.StandInDefault(ctx, f.Branch, f.Base); err != nil {
 			return p, usageError{err}
 		}
 	}
@@ -54,10 +58,12 @@ func (a *app) plan(ctx context.Context, f sandboxFlags) (plan, error) {
 
 // readFlags gives p the object that its flags alone describe.
 func (a *app) readFlags(p *plan) (err error) {
-	if p.flags.Profile, err = a.ownProfile(&p.flags.Agent); err != nil {
+	options := p.flags.Options // The flags stay as they were typed, to be read again.
+	if options.Profile, err = a.ownProfile(&options.Agent); err != nil {
 		return usageError{err}
 	}
-	if p.AgentSandbox, err = spec.Sandbox(p.Repo, p.flags.Options); err != nil {
+	p.flags.Profile = options.Profile
+	if p.AgentSandbox, err = spec.Sandbox(p.Repo, options); err != nil {
 		return usageError{err}
 	}
 	p.Namespace = a.namespace

@@ -27,40 +27,82 @@ type projectFile struct {
 	repo     repo.Repo
 	store    instance.Store
 	document []byte
-	// now is the checkout's version or, away from a checkout, the accepted one.
+	// now is the checkout's version or, where the checkout does not decide, the accepted one.
 	now, accepted *project.Layer
-	// unknown says that there is neither a checkout nor an accepted version.
-	unknown bool
+	// inCheckout says that the checkout has the file.
+	inCheckout bool
+	// outdated says that the accepted version is no longer a valid one, so that any other needs accepting.
+	outdated bool
 }
 
-func (f projectFile) pending() bool { return !project.Same(f.now, f.accepted) }
+func (f projectFile) pending() bool { return f.outdated || !project.Same(f.now, f.accepted) }
 
-// projectFile reads the file on this machine only: the sandbox's copy is the agent's.
+// projectFile reads the file on this machine only: the copy in a sandbox's workspace is the agent's.
 func (a *app) projectFile(r repo.Repo, here checkout.Checkout) (f projectFile, err error) {
 	f.repo = r
 	if f.store, err = instance.Open(a.Getenv); err != nil {
 		return f, err
 	}
-	if f.accepted, err = project.Accepted(f.store, r); err != nil {
+	record, err := project.ReadAccepted(f.store, r)
+	if err != nil {
 		return f, hint.With(err, "remove that file, and accept %s again", project.FileName)
 	}
-	if !here.Is(r) {
-		f.now, f.unknown = f.accepted, f.accepted.Empty()
-		return f, nil
+	if here.Is(r) {
+		if f.document, err = project.ReadFrom(here.Dir()); err == nil {
+			f.now, err = project.Parse(project.FileName, f.document)
+		}
+		if err != nil {
+			return f, usageError{hint.With(err, "docs/project.md describes the file")}
+		}
 	}
-	if f.document, err = project.ReadFrom(here.Dir()); err == nil {
-		f.now, err = project.Parse(project.FileName, f.document)
+	f.inCheckout = f.document != nil
+	// A checkout that is older than the base's file has not removed it.
+	decides := here.Is(r) && (f.inCheckout || !record.FromBase)
+	switch f.accepted, err = project.Parse("accepted "+project.FileName, record.Document); {
+	case err != nil && !decides:
+		return f, usageError{hint.With(err, "correct %s in a checkout of the repository, and accept it there", project.FileName)}
+	case err != nil:
+		f.outdated = true
+		f.accepted, err = project.Parse("", nil)
+	case !decides:
+		f.now = f.accepted
 	}
-	if err != nil {
-		return f, usageError{hint.With(err, "docs/project.md describes the file")}
+	return f, err
+}
+
+// checkBaseFile compares the .cage.yaml of a new sandbox's base with the one that the sandbox was
+// given. Unless the checkout has its own, one that differs needs accepting. It reports whether one was accepted.
+func (a *app) checkBaseFile(ctx context.Context, p *plan, document []byte) (bool, error) {
+	f := p.file
+	if document == nil || p.Repo.IsLocal() {
+		return false, nil
 	}
-	return f, nil
+	base, err := project.Parse("the base's "+project.FileName, document)
+	switch {
+	case err == nil && project.Same(base, f.now):
+		return false, nil
+	case f.inCheckout:
+		a.say("The base has another %s than this checkout, whose version applies.", project.FileName)
+		return false, nil
+	case err != nil:
+		return false, usageError{hint.With(err, "correct it in a checkout of the repository, and run this there")}
+	}
+	f.now, f.accepted = base, f.now
+	if err := a.review(ctx, f, p.flags.yes); err != nil {
+		return false, err
+	}
+	if p.accepted++; p.accepted > 2 { // Each version may name another base.
+		return false, hint.With(fmt.Errorf("each %s names a base that has another", project.FileName), "name the base with --base")
+	}
+	return true, project.Accept(f.store, f.repo, project.Accepted{Document: document, FromBase: true})
 }
 
 // review shows how the file differs from the accepted one, and asks.
 func (a *app) review(ctx context.Context, f projectFile, yes bool) error {
 	change := "has changed since you accepted it"
-	if f.now.Empty() {
+	if f.outdated {
+		change = "replaces an accepted version that is no longer valid"
+	} else if f.now.Empty() {
 		change = "is gone or empty, and you had accepted one"
 	} else if f.accepted.Empty() {
 		change = "is new to cage"
@@ -116,6 +158,9 @@ func (a *app) layer(p *plan, file projectFile) error {
 		return err
 	}
 	files, err := project.Merge(own, file.now)
+	if err == nil && p.flags.Network == "" {
+		err = file.now.CheckAllowList(files.Network.Mode)
+	}
 	if err == nil {
 		p.settings, err = files.WithFlags(p.Spec, p.Repo)
 	}
@@ -135,8 +180,8 @@ func (a *app) layer(p *plan, file projectFile) error {
 	if len(p.settings.Packages) == 0 && len(own.Packages)+len(file.now.Packages) > 0 {
 		a.say("cage: warning: the packages are left out, since %s names an image", p.settings.Where("agent", "image"))
 	}
-	p.Spec, p.blind = *merged, file.unknown
-	p.flags.Base = string(merged.Base)
+	p.Spec, p.file = *merged, file
+	spec.NoteFromFiles(p.AgentSandbox, files.AgentSandboxSpec)
 	return nil
 }
 
@@ -149,7 +194,7 @@ func (a *app) configure(ctx context.Context, p *plan, keep bool) error {
 	if err != nil {
 		return err
 	}
-	if !p.here.Is(p.Repo) && !file.now.Empty() {
+	if !file.inCheckout && !file.now.Empty() {
 		a.say("Using the %s that you last accepted for %s.", project.FileName, p.Repo)
 	}
 	if !file.pending() {
@@ -158,5 +203,5 @@ func (a *app) configure(ctx context.Context, p *plan, keep bool) error {
 	if err := a.review(ctx, file, p.flags.yes); err != nil || !keep {
 		return err
 	}
-	return project.Accept(file.store, file.repo, file.document)
+	return project.Accept(file.store, file.repo, project.Accepted{Document: file.document})
 }

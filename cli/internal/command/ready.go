@@ -36,7 +36,11 @@ func (a *app) awaitReady(ctx context.Context, c *cluster.Cluster, s cluster.Sand
 			agent, err := c.Agent(ctx, s) // The status may predate a lost pod.
 			return agent == cluster.AgentReady, err
 		}
-		if name := stepName(ready.Reason, ready.Message); name != shown {
+		name := stepName(ready.Reason, ready.Message)
+		if ready.Reason == v1alpha1.ReasonCloning && s.Status.Agent != nil { // It has run before.
+			name = "opening the workspace"
+		}
+		if name != shown {
 			shown = name
 			step(name)
 		}
@@ -117,6 +121,9 @@ func (a *app) failure(s cluster.Sandbox) error {
 		advice = "the namespace must admit the pod unchanged, with NET_ADMIN for its init container"
 	default:
 		advice = "mend that, and try again"
+	}
+	if unreadable := s.Condition(v1alpha1.ConditionCredentialsReadable).Message; unreadable != "" && ready.Reason == string(report.CredentialMissing) {
+		advice = unreadable
 	}
 	return hint.With(fmt.Errorf("sandbox %q %w: %s", s.Branch(), errCannotStart, ready.Message), "%s", advice)
 }

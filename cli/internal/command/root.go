@@ -116,7 +116,7 @@ merge or delete, and sends nothing that has not been scanned for secrets.`,
 	}{
 		{"Sandboxes", []*cobra.Command{
 			a.newCreate(), a.newRun(), a.newAttach(), a.newShell(), a.newExec(),
-			a.newStop(), a.newStart(), a.newDelete(), a.newSetup(), a.newWorkspaces(),
+			a.newStop(), a.newStart(), a.newDelete(), a.newRestore(), a.newSetup(), a.newWorkspaces(),
 		}},
 		{"Seeing", []*cobra.Command{a.newList(), a.newDescribe(), a.newLogs(), a.newVerify()}},
 		{"Work in and out", []*cobra.Command{a.newDiff(), a.newPull(), a.newCp(), a.newPortForward(), a.newSSHConfig(), a.newSSHProxy()}},

@@ -150,7 +150,7 @@ func (a *app) sandboxToRunIn(ctx context.Context, f runFlags) (*cluster.Cluster,
 	var s cluster.Sandbox
 	p, planErr := a.plan(ctx, f.sandboxFlags)
 	if planErr != nil && p.Repo.Host == "" && a.repoURL == "" { // Outside a checkout with an origin, the branch alone must do.
-		if _, found, err := a.find(ctx, f.Branch); err == nil {
+		if _, found, err := a.findOwn(ctx, f.Branch); err == nil {
 			a.repoURL = found.Repo.URL()
 			p, planErr = a.plan(ctx, f.sandboxFlags)
 		}
@@ -180,7 +180,8 @@ func (a *app) sandboxToRunIn(ctx context.Context, f runFlags) (*cluster.Cluster,
 		return nil, s, err
 	}
 	if len(ours) == 0 {
-		return c, s, a.build(ctx, c, p, defaultPatience, a.Err)
+		err := a.build(ctx, c, &p, defaultPatience, a.Err)
+		return c, p.Sandbox, err
 	}
 	if flag := spec.Unmet(s.Spec, p.Spec); flag != "" {
 		return nil, s, hint.With(fmt.Errorf("sandbox %q exists, and does not match %s", s.Branch(), flag), "leave that flag out, or use another branch")

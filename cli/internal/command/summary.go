@@ -13,6 +13,7 @@ import (
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/suggest"
 )
 
 // statusPatience is how long a summary waits for the operator to hear of the run's end, and so of its pull request.
@@ -54,6 +55,12 @@ func (a *app) printSummary(s cluster.Sandbox, run session.Run, records []audit.R
 	if run.Status != 0 {
 		verdict = a.paint(a.Out, red, "failed") + plain.Line(fmt.Sprintf(" with status %d (%s)", run.Status, run.Reason))
 	}
+	refused := len(slices.DeleteFunc(slices.Clone(records), func(r audit.Record) bool { return r.Verdict != audit.Refused }))
+	pushed := slices.ContainsFunc(records, func(r audit.Record) bool { return r.Verdict == audit.Allowed && r.Rule == audit.RuleOwnBranch })
+	if run.Status == 0 && refused > 0 && !pushed {
+		requests := map[bool]string{true: "request was", false: "requests were"}[refused == 1]
+		verdict = a.paint(a.Out, yellow, fmt.Sprintf("finished, but pushed nothing, and %d %s refused", refused, requests)) + ","
+	}
 	fmt.Fprintf(a.Out, "\nThe agent %s after %s.\n", verdict, took)
 
 	var rows [][]string
@@ -68,11 +75,11 @@ func (a *app) printSummary(s cluster.Sandbox, run session.Run, records []audit.R
 	section("Pushed", run.Pushed)
 	var pull, refusals []string
 	if pr := s.Status.PullRequest; pr != nil {
-		pull = []string{pr.URL}
+		pull = []string{pr.URL + pullRequestEnd(pr)}
 	}
 	section("Pull request", pull)
-	for _, g := range groupRefusals(records) {
-		refusals = append(refusals, fmt.Sprintf("%d x %s (%s)", g.count, g.what, g.last.Rule))
+	for _, g := range suggest.Groups(s.Repo, records) {
+		refusals = append(refusals, fmt.Sprintf("%d x %s (%s)", g.Count, g.What, g.Last.Rule))
 	}
 	section("Refused", refusals)
 	if left := unsavedInWords(s); left != "" {
@@ -93,7 +100,7 @@ func unsavedInWords(s cluster.Sandbox) string {
 	return cmp.Or(counted(agent.Unpushed, "commit"), counted(agent.Uncommitted, "change"))
 }
 
-func counted(n int32, noun string) string {
+func counted[N int | int32](n N, noun string) string {
 	switch n {
 	case 0:
 		return ""

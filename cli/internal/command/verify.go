@@ -37,7 +37,7 @@ func (a *app) verify(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox,
 	if err != nil {
 		return err
 	}
-	result.Checks = append(result.Checks, verify.Judge(6, "no work is lost", "/workspace and the home folder are on a volume that outlives the sandbox", c.CheckKept(ctx, s)))
+	result.Checks = append(result.Checks, verify.Judge(6, "no work is lost", "/workspace, the home folder and /tmp are on a volume that outlives the sandbox", c.CheckKept(ctx, s)))
 	for i, check := range result.Checks {
 		result.Checks[i].Name, result.Checks[i].Detail = plain.Line(check.Name), plain.Line(check.Detail)
 	}

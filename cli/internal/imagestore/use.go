@@ -2,6 +2,7 @@ package imagestore
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,7 +10,7 @@ import (
 )
 
 // InUse returns the images that pods and sandboxes name: a stopped sandbox has no pod, and
-// needs its images when it starts again. get reads a path of the cluster's API.
+// needs its images when it starts again, as does a deleted one when it is restored. get reads a path of the cluster's API.
 func InUse(get func(path string) ([]byte, error)) ([]string, error) {
 	read := func(path string) (list objects, err error) {
 		document, err := get(path)
@@ -31,20 +32,28 @@ func InUse(get func(path string) ([]byte, error)) ([]string, error) {
 		return pods.images(), err
 	}
 	sandboxes, err := read("/apis/" + v1alpha1.GroupVersion.String() + "/agentsandboxes")
-	return append(pods.images(), sandboxes.images()...), err
+	volumes, volumesErr := read("/api/v1/persistentvolumeclaims")
+	for _, volume := range volumes.Items {
+		var deleted object
+		if json.Unmarshal([]byte(volume.Metadata.Annotations[v1alpha1.DeletedAnnotation]), &deleted) == nil {
+			sandboxes.Items = append(sandboxes.Items, deleted)
+		}
+	}
+	return append(pods.images(), sandboxes.images()...), errors.Join(err, volumesErr)
 }
 
 type container struct{ Image string }
 
-// objects is a list of pods or of sandboxes.
-type objects struct {
-	Items []struct {
-		Spec struct {
-			Agent                                container
-			InitContainers, Containers, Services []container
-		}
+// object is a pod, a sandbox or a volume.
+type object struct {
+	Metadata struct{ Annotations map[string]string }
+	Spec     struct {
+		Agent                                container
+		InitContainers, Containers, Services []container
 	}
 }
+
+type objects struct{ Items []object }
 
 func (list objects) images() (refs []string) {
 	for _, item := range list.Items {

@@ -18,6 +18,8 @@ func TestInUse(t *testing.T) {
 			switch {
 			case path == "/api/v1/pods":
 				return []byte(`{"items":[{"spec":{"initContainers":[{"image":"init"}],"containers":[{"image":"main"}]}}]}`), nil
+			case path == "/api/v1/persistentvolumeclaims":
+				return []byte(`{"items":[{},{"metadata":{"annotations":{"cage.dev/deleted-sandbox":"{\"spec\":{\"agent\":{\"image\":\"deleted\"}}}"}}}]}`), nil
 			case strings.Contains(path, "customresourcedefinitions"):
 				return []byte(definitions), nil
 			case sandboxes == "":
@@ -26,7 +28,7 @@ func TestInUse(t *testing.T) {
 			return []byte(sandboxes), nil
 		})
 	}
-	if got, err := inUse(`{"items":[{}]}`, sandboxes); err != nil || strings.Join(got, " ") != "init main stopped db" {
+	if got, err := inUse(`{"items":[{}]}`, sandboxes); err != nil || strings.Join(got, " ") != "init main stopped db deleted" {
 		t.Errorf("got %q, %v", got, err)
 	}
 	if got, err := inUse(`{"items":[]}`, ""); err != nil || len(got) != 2 {

@@ -14,15 +14,17 @@ import (
 	"cage.dev/cage/cli/internal/instance"
 )
 
-// acceptedVersion is the format of an accepted.
+// acceptedVersion is the format of an Accepted.
 const acceptedVersion = 1
 
-// accepted is the one version of a repository's file that the person last
+// Accepted is the one version of a repository's file that the person last
 // accepted. An earlier one may be looser, so going back to it needs asking too.
-type accepted struct {
+type Accepted struct {
 	Version  int    `json:"version"`
 	Repo     string `json:"repo"`
 	Document []byte `json:"document"`
+	// FromBase says that it came from the git host, and not from a checkout.
+	FromBase bool `json:"fromBase,omitempty"`
 }
 
 // acceptedPath starts with a dot, as no instance's name does.
@@ -30,26 +32,23 @@ func acceptedPath(store instance.Store, r repo.Repo) string {
 	return filepath.Join(store.Home, ".accepted", repo.Slug(r.String(), r.URL())+".json")
 }
 
-// Accepted returns the file that the person last accepted for r. It is empty if there is none.
-func Accepted(store instance.Store, r repo.Repo) (*Layer, error) {
-	var record accepted
+// ReadAccepted returns the file that the person last accepted for r. It is empty if there is none.
+func ReadAccepted(store instance.Store, r repo.Repo) (Accepted, error) {
+	var record Accepted
 	document, err := os.ReadFile(acceptedPath(store, r))
 	if err == nil {
-		record, err = policy.Decode[accepted](document, acceptedVersion)
+		record, err = policy.Decode[Accepted](document, acceptedVersion)
 	}
-	var layer *Layer
-	if err == nil || errors.Is(err, fs.ErrNotExist) {
-		layer, err = Parse("accepted "+FileName, record.Document)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return record, fmt.Errorf("read %s: %w", acceptedPath(store, r), err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", acceptedPath(store, r), err)
-	}
-	return layer, nil
+	return record, nil
 }
 
-// Accept records that the person has accepted document for r.
-func Accept(store instance.Store, r repo.Repo, document []byte) error {
-	record, err := json.Marshal(accepted{Version: acceptedVersion, Repo: r.URL(), Document: document})
+// Accept records that the person has accepted a file for r.
+func Accept(store instance.Store, r repo.Repo, file Accepted) error {
+	file.Version, file.Repo = acceptedVersion, r.URL()
+	record, err := json.Marshal(file)
 	if err == nil {
 		err = store.Write(acceptedPath(store, r), record)
 	}

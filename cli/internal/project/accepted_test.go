@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"cage.dev/cage/api/repo"
-	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/instance"
 )
 
@@ -23,8 +22,8 @@ func TestAStoredAcceptanceOpensOrIsAnError(t *testing.T) {
 		if err := os.WriteFile(path, []byte(record), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if layer, err := Accepted(store, app); (err == nil) != opens || (opens && layer.Network.Mode != v1alpha1.NetworkAllowlist) {
-			t.Errorf("%s gives %+v, %v", record, layer, err)
+		if got, err := ReadAccepted(store, app); (err == nil) != opens || (opens && string(got.Document) != "network: {mode: Allowlist}") {
+			t.Errorf("%s gives %+v, %v", record, got, err)
 		}
 	}
 }

@@ -104,7 +104,7 @@ func (l *Layer) WithFlags(flags v1alpha1.AgentSandboxSpec, own repo.Repo) (*Laye
 			list := merged.root.child("network").child("deny")
 			if spec.SameMatch(grant)(deny) {
 				list.items, merged.Network.Deny = slices.Delete(list.items, i, i+1), slices.Delete(merged.Network.Deny, i, i+1)
-			} else if err := spec.CheckGrant(grant, own, []v1alpha1.Rule{deny}); err != nil {
+			} else if err := spec.CheckGrant(grant, own, []v1alpha1.Rule{deny}); err != nil && deny.ExpiresAt == nil {
 				return nil, list.items[i].at.errorf("--allow: %w", err)
 			}
 		}

@@ -2,6 +2,7 @@ package project
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -21,7 +22,7 @@ func readRule(n *node) (*node, error) {
 	}
 	host := n.fields["host"].at
 	rule, err := spec.Rule(spec.RuleOptions{Target: written.Host})
-	if err != nil && strings.ContainsAny(written.Host, "@?") { // It may hold a secret.
+	if err != nil && (errors.Is(err, spec.ErrRange) || strings.ContainsAny(written.Host, "@?")) { // It may hold a secret.
 		return nil, host.errorf("%w", err)
 	} else if err != nil {
 		return nil, host.errorf("the host %s can never match: %s", quote(written.Host), suggestHost(written.Host, err))
@@ -109,17 +110,30 @@ func (l *Layer) check() error {
 			return network.child("allow").items[i].at.errorf("this rule can never match: %w", err)
 		}
 	}
+	if err := l.CheckAllowList(l.Network.Mode); err != nil {
+		return err
+	}
 	return l.checkServices()
 }
 
-func checkGrant(rule v1alpha1.Rule, denies []v1alpha1.Rule) error {
-	if address, err := netip.ParseAddr(rule.Host); err == nil && !rule.Private && (address.IsPrivate() || !address.IsGlobalUnicast()) {
-		return fmt.Errorf(`%s is not a public address: add "private: true"`, rule.Host)
+// CheckAllowList returns an error if l has an allow rule that would limit nothing under mode.
+// Rules for private hosts, raw TCP and IP addresses are left alone: Open does not cover those.
+func (l *Layer) CheckAllowList(mode v1alpha1.NetworkMode) error {
+	for i, rule := range l.Network.Allow {
+		if _, named := netip.ParseAddr(rule.Host); named != nil && mode == v1alpha1.NetworkOpen && !rule.Private && !rule.RawTCP {
+			return l.root.child("network").child("allow").items[i].at.errorf(
+				"this rule limits nothing, since the mode Open allows every public host: set network.mode to RestrictWrites or Allowlist, or remove the rule")
+		}
 	}
+	return nil
+}
+
+func checkGrant(rule v1alpha1.Rule, denies []v1alpha1.Rule) error {
 	if slices.ContainsFunc(denies, spec.SameMatch(rule)) {
 		return fmt.Errorf("%s is also under deny, and deny beats allow", rule.Host)
 	}
-	return spec.CheckGrant(rule, repo.Repo{Host: repo.GitHub}, denies)
+	lasting := slices.DeleteFunc(slices.Clone(denies), func(deny v1alpha1.Rule) bool { return deny.ExpiresAt != nil })
+	return spec.CheckGrant(rule, repo.Repo{Host: repo.GitHub}, lasting)
 }
 
 func (l *Layer) checkServices() error {

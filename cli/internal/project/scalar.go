@@ -43,6 +43,8 @@ func readQuantity(text, path string) (string, error) {
 	switch {
 	case strings.HasSuffix(path, ".cpu"):
 		read = spec.Cores
+	case path == "network.readAllowance":
+		read = spec.Allowance
 	case strings.HasSuffix(path, "limits.memory"):
 		read = spec.MemoryLimit
 	}

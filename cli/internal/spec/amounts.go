@@ -11,7 +11,8 @@ import (
 var (
 	coresText = regexp.MustCompile(`^[0-9.]{1,12}m?$`)
 	// People write 4g, 4G, 4GB and 4Gi for the same size.
-	sizeText = regexp.MustCompile(`^(?i)([0-9]{1,6}(?:\.[0-9]{1,3})?) ?([MGT])i?B?$`)
+	sizeText      = regexp.MustCompile(`^(?i)([0-9]{1,6}(?:\.[0-9]{1,3})?) ?([MGT])i?B?$`)
+	allowanceText = regexp.MustCompile(`^(?i)([1-9][0-9]{0,5}) ?([KMG])i?B?$`)
 )
 
 // Cores reads an amount of CPU.
@@ -31,6 +32,15 @@ func Size(text string) (*resource.Quantity, error) { return sizeFrom(text, "1Mi"
 
 // MemoryLimit is Size for a container's limit.
 func MemoryLimit(text string) (*resource.Quantity, error) { return sizeFrom(text, "64Mi") }
+
+// Allowance reads how much reads may carry out.
+func Allowance(text string) (*resource.Quantity, error) {
+	m := allowanceText.FindStringSubmatch(text)
+	if m == nil {
+		return nil, fmt.Errorf("%q is not a whole number with a unit, such as 256Ki or 1Mi", text)
+	}
+	return new(resource.MustParse(m[1] + strings.ToUpper(m[2]) + "i")), nil
+}
 
 func sizeFrom(text, least string) (*resource.Quantity, error) {
 	var size resource.Quantity

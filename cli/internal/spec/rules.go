@@ -21,8 +21,13 @@ import (
 
 var (
 	httpMethod = regexp.MustCompile(`^[A-Z]{1,20}$`)
-	pathPrefix = regexp.MustCompile(`^/[^\s?#]*$`)
+	// addressRange matches 10.0.0.0/8, 10/8, 10.0.0.0/255.0.0.0, fd00::/8, 10.0.0.1-10.0.0.9 and 10.0.0.*, and no URL.
+	addressRange = regexp.MustCompile(`^(([0-9.]+|\[?[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]?)/[0-9.]+(:[0-9]+)?|[0-9]+(\.[0-9]+){3} ?- ?[0-9.]+|([0-9]+\.){1,3}\*[.*]*)$`)
+	pathPrefix   = regexp.MustCompile(`^/[^\s?#]*$`)
 )
+
+// ErrRange means that a rule names a range of addresses.
+var ErrRange = errors.New("a rule cannot name a range of addresses: name each host or address, or allow only what is needed in the mode Allowlist")
 
 // RuleOptions are the arguments of "cage allow" and "cage deny".
 type RuleOptions struct {
@@ -79,6 +84,9 @@ func RuleName(rule v1alpha1.Rule) string {
 func parseTarget(target string) (v1alpha1.Rule, error) {
 	var rule v1alpha1.Rule
 	host, port := strings.TrimSpace(target), ""
+	if addressRange.MatchString(host) {
+		return rule, fmt.Errorf("%s: %w", host, ErrRange)
+	}
 	if _, err := netip.ParseAddr(host); err != nil { // A bare IPv6 address is no URL.
 		if !strings.Contains(host, "://") {
 			host = "//" + host
@@ -103,48 +111,6 @@ func parseTarget(target string) (v1alpha1.Rule, error) {
 	return rule, nil
 }
 
-// Allow adds a grant, in place of the same rule in either list. It refuses one
-// that could never take effect.
-func Allow(network *v1alpha1.Network, own repo.Repo, rule v1alpha1.Rule) error {
-	denies := slices.DeleteFunc(slices.Clone(network.Deny), SameMatch(rule))
-	if err := CheckGrant(rule, own, denies); err != nil {
-		return err
-	}
-	network.Deny, network.Allow = denies, append(slices.DeleteFunc(network.Allow, SameMatch(rule)), rule)
-	return nil
-}
-
-// CheckGrant returns an error if an allow rule could never take effect in a sandbox of own.
-func CheckGrant(rule v1alpha1.Rule, own repo.Repo, denies []v1alpha1.Rule) error {
-	if _, err := rule.CompileGrant(own); err != nil {
-		return err
-	}
-	if policy.Blocklisted(policy.DefaultBlocklist(), rule.Host) != "" {
-		return fmt.Errorf("%s is on the blocklist, which no rule overrides", rule.Host)
-	}
-	for _, deny := range denies {
-		whole := len(deny.Ports) == 0 && len(deny.Methods) == 0 && deny.PathPrefix == "" && deny.ExpiresAt == nil
-		if compiled, err := deny.Compile(); err == nil && whole && policy.MatchHost(compiled.Host, rule.Host) {
-			return fmt.Errorf("%s is covered by the deny rule for %s, and deny beats allow", rule.Host, deny.Host)
-		}
-	}
-	return nil
-}
-
-// Deny adds a denial. One that lasts replaces the same allow rule; under one that expires, the grant waits.
-func Deny(network *v1alpha1.Network, rule v1alpha1.Rule) {
-	if rule.ExpiresAt == nil {
-		network.Allow = slices.DeleteFunc(network.Allow, SameMatch(rule))
-	}
-	network.Deny = append(slices.DeleteFunc(network.Deny, SameMatch(rule)), rule)
-}
-
-// Prune drops the rules that have expired, which would otherwise fill the lists.
-func Prune(network *v1alpha1.Network, now time.Time) {
-	expired := func(r v1alpha1.Rule) bool { return r.ExpiresAt != nil && r.ExpiresAt.Time.Before(now) }
-	network.Allow, network.Deny = slices.DeleteFunc(network.Allow, expired), slices.DeleteFunc(network.Deny, expired)
-}
-
 // Describe spells what a rule matches, and until when.
 func Describe(rule v1alpha1.Rule) string {
 	text := rule.Host
@@ -164,7 +130,9 @@ func Describe(rule v1alpha1.Rule) string {
 // SameMatch returns a test for the rules that stand for the same requests as rule, whatever a file has named them.
 func SameMatch(rule v1alpha1.Rule) func(v1alpha1.Rule) bool {
 	name := RuleName(rule)
-	return func(other v1alpha1.Rule) bool { return other.Name == name || RuleName(other) == name }
+	return func(other v1alpha1.Rule) bool {
+		return strings.TrimSuffix(other.Name, timedSuffix) == name || RuleName(other) == name
+	}
 }
 
 // hostPatterns reads hosts as people type them, where a rule's port and path have no place.

@@ -40,7 +40,9 @@ func Scope(o ScopeOptions, value string) (credential.Scope, error) {
 	case o.Username != "":
 		err = errors.New("--username goes with --git")
 	default:
-		s, err = headerScope(o)
+		if s, err = headerScope(o); err == nil && len(o.Repos) == 0 {
+			err = errors.New("say whose sandboxes get this token: run this in a checkout, or add --repo OWNER/NAME, 'OWNER/*', or '*' for every repository")
+		}
 	}
 	if err != nil {
 		return s, err

@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"cage.dev/cage/api/repo"
+	"cage.dev/cage/api/v1alpha1"
+)
+
+// workspaceVolumes lists the namespace's workspace volumes that are not on their way out.
+func (c *Cluster) workspaceVolumes(ctx context.Context) ([]corev1.PersistentVolumeClaim, error) {
+	var list corev1.PersistentVolumeClaimList
+	if err := c.List(ctx, &list, client.InNamespace(c.Namespace), client.MatchingLabels{v1alpha1.RoleLabel: v1alpha1.RoleWorkspace}); err != nil {
+		return nil, fmt.Errorf("list workspaces: %w", err)
+	}
+	return slices.DeleteFunc(list.Items, func(v corev1.PersistentVolumeClaim) bool { return v.DeletionTimestamp != nil }), nil
+}
+
+// HeldWorkspace names the workspace volume that is s's own, or is "".
+func (c *Cluster) HeldWorkspace(ctx context.Context, s Sandbox) (string, error) {
+	volumes, err := c.workspaceVolumes(ctx)
+	for _, volume := range volumes {
+		if volume.Annotations[v1alpha1.HolderAnnotation] == string(s.UID) {
+			return volume.Name, nil
+		}
+	}
+	return "", err
+}
+
+// Remove deletes a sandbox and keeps its volumes. It returns when the pod is gone.
+func (c *Cluster) Remove(ctx context.Context, s Sandbox) error {
+	if err := c.Delete(ctx, s.AgentSandbox, client.Preconditions{UID: &s.UID}); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("delete sandbox %q: %w", s.Branch(), err)
+	}
+	// The garbage collector can be slow to get to the pod.
+	pod := &corev1.Pod{}
+	if err := c.Get(ctx, c.key(repo.ObjectName(s.Repo, s.Branch())), pod); err != nil || !metav1.IsControlledBy(pod, s) {
+		return client.IgnoreNotFound(err)
+	}
+	return c.deleteAndWait(ctx, pod)
+}
+
+// RemoveWorkspace deletes a workspace volume and the sidecars' volume beside it, and returns when they are gone.
+func (c *Cluster) RemoveWorkspace(ctx context.Context, name string) error {
+	for _, name := range []string{name + v1alpha1.StateSuffix, name} { // The one that is listed goes last.
+		volume := &corev1.PersistentVolumeClaim{}
+		err := c.Get(ctx, c.key(name), volume)
+		if err == nil {
+			err = c.deleteAndWait(ctx, volume)
+		}
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) deleteAndWait(ctx context.Context, object client.Object) error {
+	name, uid := object.GetName(), object.GetUID()
+	if err := c.Delete(ctx, object, client.Preconditions{UID: &uid}); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+		return fmt.Errorf("delete %q: %w", name, err)
+	}
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+		err := c.Get(ctx, c.key(name), object)
+		return apierrors.IsNotFound(err) || object.GetUID() != uid, client.IgnoreNotFound(err)
+	})
+	if err != nil {
+		return fmt.Errorf("wait for %q to go: %w", name, err)
+	}
+	return nil
+}

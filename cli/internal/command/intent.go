@@ -1,0 +1,134 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"cage.dev/cage/api/plain"
+	"cage.dev/cage/cli/internal/checkout"
+	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/hint"
+	"cage.dev/cage/cli/internal/project"
+)
+
+// agentEmail is the address of a sandbox's commits when the user has none.
+const agentEmail = "agent@cage.invalid"
+
+// cloneScript prints, of the branch $1 and the base $2 as the git host has them, a line each:
+// the default branch; the base's commit; the branch's, if it exists; the authors of its tip and of
+// its own commits. The base's .cage.yaml follows.
+const cloneScript = `o=refs/remotes/origin
+commit() { git rev-parse -q --verify --end-of-options "$1^{commit}"; }
+base=$(commit "$o/${2:-HEAD}" || commit "$2") tip=$(commit "$o/$1")
+printf '%s\n' "$(git symbolic-ref -q $o/HEAD)" "$base" "$tip"
+[ -z "$tip" ] || { git log -1 --format=%ae "$tip" -- && git log --format=%ae "$tip" --not $(commit $o/HEAD) $base --; } | sort -u | head -n 100 | tr '\n' '\t'
+echo
+[ -z "$base" ] || printf '%s\n' "$base:.cage.yaml" | git cat-file --batch= --follow-symlinks 2>/dev/null | head -c 200000`
+
+// clone is what a new sandbox found on the git host, before any agent has run in it.
+type clone struct {
+	defaultBranch, base, tip string
+	authors                  []string
+	projectFile              []byte
+}
+
+func inspectClone(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) (clone, error) {
+	out, err := c.Output(ctx, s, "sh", "-c", cloneScript, "-", s.Branch(), string(s.Spec.Base))
+	lines := strings.SplitN(out, "\n", 6)
+	if err != nil || len(lines) < 5 {
+		return clone{}, fmt.Errorf("look at the new sandbox's clone: %w", cmp.Or(err, io.ErrUnexpectedEOF))
+	}
+	found := clone{
+		defaultBranch: strings.TrimPrefix(lines[0], "refs/remotes/origin/"), base: lines[1], tip: lines[2],
+		authors: strings.FieldsFunc(lines[3], func(r rune) bool { return r == '\t' }),
+	}
+	switch header := lines[4]; { // git's line before the content, empty for a file that it has.
+	case len(lines) < 6 || strings.HasSuffix(header, " missing"):
+	case header == "":
+		found.projectFile = []byte(strings.TrimSuffix(lines[5], "\n"))
+	default:
+		return found, fmt.Errorf("the base's %s is a link to no file of the repository", project.FileName)
+	}
+	return found, nil
+}
+
+// checkClone returns an error unless the new sandbox starts from what the user meant. It reports
+// true if the user has just accepted the base's .cage.yaml, which the sandbox does not have yet.
+func (a *app) checkClone(ctx context.Context, c *cluster.Cluster, p *plan) (again bool, err error) {
+	found, err := inspectClone(ctx, c, p.Sandbox)
+	if err != nil {
+		return false, err
+	}
+	if again, err = a.checkBaseFile(ctx, p, found.projectFile); again || err != nil || p.reused {
+		return again, err
+	}
+	if err := a.checkBranch(ctx, p, found); err != nil {
+		return false, err
+	}
+	return false, a.checkPushed(ctx, p, found)
+}
+
+// checkBranch guards a branch that the git host has already: the agent would push straight to it.
+func (a *app) checkBranch(ctx context.Context, p *plan, found clone) error {
+	if found.tip == "" {
+		return nil
+	}
+	if p.flags.Base != "" && found.tip != found.base && !p.flags.adopt {
+		return hint.With(fmt.Errorf("--base cannot apply: branch %q exists already, at %.12s", p.Branch(), found.tip),
+			"choose a new branch, or add --adopt to go on from there, with %s as the base of its pull request", p.flags.Base)
+	}
+	email := checkout.Email(ctx, cmp.Or(p.here.Dir(), a.Dir))
+	others := slices.DeleteFunc(found.authors, func(author string) bool { return author == agentEmail || strings.EqualFold(author, email) })
+	if len(others) == 0 || p.Repo.IsLocal() {
+		a.say("Branch %q exists already, and the sandbox goes on from %.12s.", p.Branch(), found.tip)
+		return nil
+	}
+	a.say("Branch %q of %s exists already, with commits by %s. The agent would push to it, and could change its pull request.",
+		p.Branch(), p.Repo, plain.Clip(strings.Join(others, ", "), 200))
+	if err := a.confirm(ctx, p.flags.yes || p.flags.adopt, "Give that branch to the agent?"); err != nil {
+		return hint.With(fmt.Errorf("the branch is someone else's, and %w", err), "start a new branch from it with --base %s, or add --adopt", plain.Command(p.Branch()))
+	}
+	return nil
+}
+
+// checkPushed guards against a start without the user's commits on the branch, or on what it starts from.
+func (a *app) checkPushed(ctx context.Context, p *plan, found clone) error {
+	if p.here.Repo != p.Repo {
+		return nil
+	}
+	branches := []string{p.Branch()}
+	if base := cmp.Or(string(p.Spec.Base), found.defaultBranch); found.tip == "" && base != "" {
+		branches = append(branches, base)
+	}
+	for _, branch := range branches {
+		count, err := p.here.Unpushed(ctx, "refs/heads/"+branch)
+		if err != nil {
+			return err
+		}
+		if count == 0 {
+			continue
+		}
+		a.say("Your branch %q has %s that origin lacks, and that the sandbox would start without.", branch, counted(count, "unpushed commit"))
+		if err := a.confirm(ctx, p.flags.yes, "Start all the same?"); err != nil {
+			return hint.With(fmt.Errorf("your commits would be left behind, and %w", err), "push them with %q, or add --yes", plain.Command("git", "push", "origin", branch))
+		}
+	}
+	return nil
+}
+
+// sayLeftBehind names what else the checkout has, and the sandbox does not.
+func (a *app) sayLeftBehind(ctx context.Context, p *plan) {
+	if !p.here.Is(p.Repo) {
+		return
+	}
+	if count, err := p.here.Unpushed(ctx, "HEAD"); err == nil && count > 0 && p.here.Repo == p.Repo {
+		a.say("This checkout has %d unpushed commit(s), which the sandbox does not see.", count)
+	}
+	if count := p.here.Uncommitted(ctx); count > 0 {
+		a.say("This checkout has %s, which the sandbox does not see.", counted(count, "uncommitted change"))
+	}
+}
