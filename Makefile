@@ -8,13 +8,15 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,CAGE_HOME,XDG_STATE_HOME)
 IMAGE_PROGRAMS := ./controllers/cmd/... ./egress/cmd/... ./dispatcher/cmd/... ./cli/cmd/cage-agent ./cli/cmd/cage-guest
+# The commit whose stored formats every later one must open.
+RELEASED := 2228911
 PREFIX ?= $(if $(SUDO),$(HOME)/.local,/usr/local)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 source
 ROOT_ENV = $(SUDO) env "PATH=$(shell go env GOROOT)/bin:$(PATH):/usr/sbin:/sbin"
 AS_ROOT = $(if $(SUDO),-exec '$(ROOT_ENV)')
 ROOT_PACKAGES = $(sort $(dir $(shell grep -rlE '^//go:build .*\be2e\b' --include='*_test.go' .)))
 
-.PHONY: help demo demo-down test test-unit test-e2e test-faults test-release test-vm test-promises bench soak build install uninstall dist tools cluster-tools lint generate check-generated clean
+.PHONY: help demo demo-down test test-unit test-e2e test-faults test-release test-vm test-promises bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -31,7 +33,7 @@ test: test-unit test-e2e ## Set up, and run every test
 test-unit: tools ## Run the tests that need no root, envtest among them
 	go test ./...
 
-test-e2e: cluster-tools build ## Run the tests in real pods; RUN=TestName picks some
+test-e2e: cluster-tools build released ## Run the tests in real pods; RUN=TestName picks some
 	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout 45m $(AS_ROOT) $(if $(RUN),-v -run '$(RUN)') $(ROOT_PACKAGES)
 
 test-faults: cluster-tools build ## Break a running instance in every way, and run it at scale; QUICK=1 picks the quick ones
@@ -63,6 +65,16 @@ build: ## Build the programs into bin/
 	@GOOS=linux go build -buildvcs=false -ldflags '-s -w' -o bin/ $(IMAGE_PROGRAMS) ./e2e/cmd/...
 	@go build -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cli/cmd/cage
 	@install -m 755 hack/setup.sh bin/cage-setup
+
+released: bin/released/$(RELEASED) ## Build the released commit into bin/released, for the test of upgrades
+
+bin/released/$(RELEASED):
+	@git cat-file -e '$(RELEASED)^{commit}' || { echo 'the test of upgrades needs the whole history: run "git fetch --unshallow"' >&2; exit 1; }
+	@rm -rf bin/released && mkdir -p bin/released/bin && ln -s ../../tools bin/released/bin/tools
+	@git archive $(RELEASED) | tar -x -C bin/released
+	@$(MAKE) --no-print-directory -C bin/released build VERSION=$(RELEASED)
+	@find bin/released -mindepth 1 -maxdepth 1 ! -name bin -exec rm -rf {} +
+	@touch $@
 
 install: ## Install cage in PREFIX: ~/.local, or /usr/local for root
 	@hack/dist.sh install '$(VERSION)' '$(DESTDIR)$(PREFIX)'

@@ -74,7 +74,7 @@ func TestCreateTakesTheCheckoutsOriginAndAnyBranchName(t *testing.T) {
 	b.ok(rig.Run(git, ""))
 
 	b.removeLater()
-	create := b.Command(b.bounded(), "create", b.branch, "--base", "release", "--network", "restrict-writes")
+	create := b.Command(b.bounded(), "create", b.branch, "--base", "release")
 	create.Dir = dir
 	b.contains(rig.Run(create, "").Output(), "is ready", "RestrictWrites", "1 unpushed commit")
 	if got, want := b.do("pwd; git branch --show-current; git rev-parse HEAD; git status --short"), "/workspace\n"+b.branch+"\n"+release; got != want {
@@ -109,6 +109,7 @@ func TestKubectlApplyGivesWhatCreateGives(t *testing.T) {
 	b.ok(rig.Run(b.kubectlCommand("apply", "-f", "-"), manifest(second)))
 	b.ok(b.kubectl("wait", "--for=jsonpath={.status.phase}=Failed", "--timeout="+patience.String(), "agentsandbox", second))
 	b.contains(b.ok(b.kubectl("get", "agentsandbox", first, second)), "BRANCH", "Running", "BranchInUse")
+	b.contains(b.ok(b.kubectl("get", "agentsandbox", first, "-o", "jsonpath={.status.networkMode}")), "RestrictWrites")
 	b.do("echo a >work.txt")
 	b.ok(b.on(second).cage("delete")) // It holds no workspace, so it takes none with it.
 	b.do("test -e work.txt")
@@ -129,34 +130,5 @@ func TestAPublicRepositoryNeedsNoTokenUntilItPushes(t *testing.T) {
 	b.eventually(func() error { return in("git push").Err() })
 	if got := b.upstream().Tip(b.branch); got != tip {
 		t.Errorf("upstream has %q, want %q", got, tip)
-	}
-}
-
-func TestDeleteRefusesToLoseWork(t *testing.T) {
-	b := newBox(t)
-	for _, tt := range []struct{ make, listed, undo string }{
-		{`touch "$(printf 'new\033[2J.txt')"`, "uncommitted: ?? \"new", "git clean -fq"},
-		{"echo a >>README.md; git stash -q", "stash: stash@{0}", "git stash drop"},
-		{`git switch -qc side; git commit -q --allow-empty -m "$(printf 'Aside\033[2J')"; git switch -q fix`, `(side) Aside\x1b[2J`, "git branch -D side"},
-		{"mv .git /tmp/git", "cannot look", "mv /tmp/git .git"},
-	} {
-		b.do("%s", tt.make)
-		result := b.cage("delete")
-		if b.fails(result, tt.listed, "--force"); strings.Contains(result.Output(), "\x1b") {
-			t.Errorf("an escape reached the terminal: %q", result.Output())
-		}
-		b.do("%s", tt.undo) // So the sandbox is still there.
-	}
-	tip := b.commit("a.txt", "a")
-	b.do("git push")
-	b.ok(b.cage("delete"))
-	if left := b.leftovers(); left != "" {
-		t.Errorf("it left:\n%s", left)
-	}
-	b.fails(b.cage("exec", "--", "true"), `no sandbox named "fix"`, "hint")
-
-	b.ok(b.cage("create"))
-	if got := b.do("git rev-parse HEAD @{upstream} | uniq"); got != tip {
-		t.Errorf("a new sandbox is at %q, want the pushed branch at %q", got, tip)
 	}
 }

@@ -26,6 +26,9 @@ import (
 // patience bounds every command and every wait. It is no measure of speed.
 const patience = 2 * time.Minute
 
+// bootTime prints when PID 1 of the agent's container started.
+const bootTime = "cut -d' ' -f22 /proc/1/stat"
+
 // box is a branch of a test's own repository, and the sandbox on it once there is one.
 type box struct {
 	*testing.T
@@ -101,7 +104,7 @@ func (b box) removeLater() {
 		if b.Failed() {
 			b.Logf("the sandbox's audit log:\n%s", b.Cage(ctx, "--repo", b.url(), "logs", b.branch).Output())
 		}
-		b.Cage(ctx, "--repo", b.url(), "delete", b.branch, "--force")
+		b.Cage(ctx, "--repo", b.url(), "delete", b.branch, "--force", "--purge")
 	})
 }
 

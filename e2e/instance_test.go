@@ -20,10 +20,17 @@ import (
 // ownInstance starts an instance and a world for one test, beside the shared ones.
 func ownInstance(t *testing.T, name string) box {
 	t.Helper()
+	return ownInstanceOf(t, name, "cage")
+}
+
+// ownInstanceOf is ownInstance by another cage below bin/.
+func ownInstanceOf(t *testing.T, name, program string) box {
+	t.Helper()
 	t.Parallel()
 	r, err := newRig(name)
 	b := box{T: t, Rig: r}
 	b.must(err)
+	r.Program = filepath.Join(r.Bin, program)
 	b.must(r.Down(t.Context()))
 	t.Cleanup(func() { b.must(tearDown(r)) })
 	b.must(r.Up(t.Context(), t.Output()))
@@ -58,8 +65,7 @@ func TestAnInstancesLife(t *testing.T) {
 	derived := b.smallDerivedImage()
 	b.create("--image", derived)
 	neighbour := box{T: t, Rig: shared}.anotherRepo().create()
-	const boot = "cat /proc/1/stat | cut -d' ' -f22" // When PID 1 started.
-	neighbourBoot, ownBoot := neighbour.do(boot), b.do(boot)
+	neighbourBoot, ownBoot := neighbour.do(bootTime), b.do(bootTime)
 	dir := filepath.Join(b.Home, b.Instance)
 	cage := func(args ...string) rig.Result { return b.Cage(b.bounded(), args...) }
 	b.do("echo a >uncommitted.txt")
@@ -83,14 +89,14 @@ func TestAnInstancesLife(t *testing.T) {
 		up := cage("up", "--proxy", fmt.Sprintf("http://%s:%d", world.ProxyHost, world.ProxyPort), "--no-proxy", "*.direct.example.com")
 		b.ok(up)
 		b.contains(up.Stderr, "after the next down and up")
-		if b.do(boot) != ownBoot {
+		if b.do(bootTime) != ownBoot {
 			b.Error("the agent was restarted")
 		}
 		stored := b.nodeImages("list", "--quiet")
 		b.contains(stored, named)
 		b.lacks(stored, unnamed)
 		b.contains(b.nodeImages("list", "name=="+derived), "io.cri-containerd.pinned=pinned")
-		b.ok(stopped.cage("delete", "--force"))
+		b.ok(stopped.cage("delete", "--force", "--purge"))
 	})
 
 	b.run("down, then up, brings the files back", func(b box) {
@@ -100,7 +106,7 @@ func TestAnInstancesLife(t *testing.T) {
 		}
 		b.ok(cage("up"))
 		b.contains(b.ok(cage("status")), "running")
-		if got := b.do("git fetch; cat uncommitted.txt"); got != "a" || b.do(boot) == ownBoot {
+		if got := b.do("git fetch; cat uncommitted.txt"); got != "a" || b.do(bootTime) == ownBoot {
 			b.Errorf("the file holds %q, or the agent never stopped", got)
 		}
 		b.contains(b.do("hello; find /usr/bin/sudo -perm /6000 -printf setuid -o -printf plain"), "Hello, world!", "plain")
@@ -143,7 +149,7 @@ func TestAnInstancesLife(t *testing.T) {
 		}
 	})
 
-	if neighbour.do(boot) != neighbourBoot {
+	if neighbour.do(bootTime) != neighbourBoot {
 		t.Error("the other instance's agent was restarted")
 	}
 	neighbour.do("git fetch")

@@ -72,12 +72,6 @@ setup: |
 	b.removeLater()
 	post := func(b box, text string) rig.Result { return b.sh("%s %s/anything/%s", curl, echoURL, text) }
 
-	b.run("away from a checkout, the repository's file is not read, and cage says so", func(b box) {
-		b = b.on("away")
-		b.removeLater()
-		b.contains(b.cage("create").Output(), "Network mode: Open", "has a .cage.yaml, and this sandbox ignores it")
-	})
-
 	b.run("nothing is made from a file that is not accepted, or that names another's credential", func(b box) {
 		b.fails(c.here("create", b.branch), "+ network.mode: Allowlist", "no terminal to ask on", "--yes")
 		name := mark()
@@ -106,8 +100,9 @@ setup: |
 	b.run("the agent's edit changes nothing until it is accepted", func(b box) {
 		loose := strings.Replace(locked, "allowlist", "open", 1)
 		b.commit(".cage.yaml", loose)
-		b.do("git push -q")
-		c.write(loose) // The person pulls the branch.
+		b.refused("git.protected-path", "git push -q")
+		c.write(loose) // The person copies it out.
+		b.ok(c.here("allow", b.branch, "mine.example.com"))
 		b.ok(c.here("stop", b.branch))
 		b.ok(c.here("start", b.branch))
 		b.fails(c.here("config", "apply", b.branch), "- network.mode: Allowlist", "+ network.mode: Open", "not accepted")
@@ -126,11 +121,12 @@ setup: |
 			b.Errorf("after a restart, the setup has run %s times", runs)
 		}
 
-		term = b.terminal(c.inside(b.Command(b.bounded(), "config", "apply", b.branch)))
-		for _, question := range []string{"Accept it? [y/N]", "Apply it? [y/N]"} {
-			term.expect(question)
-			term.send("y\n")
-		}
+		b.contains(c.here("config", "apply", b.branch, "--yes").Output(), "stays Allowlist", "keeps the rule that allows mine.example.com")
+		b.fails(post(b, probe), "network.not-allowed")
+
+		term = b.terminal(c.inside(b.Command(b.bounded(), "config", "apply", b.branch, "--network", "open")))
+		term.expect("Apply it? [y/N]")
+		term.send("y\n")
 		term.expect("It is in force")
 		b.must(term.cmd.Wait())
 		control := mark()
@@ -138,4 +134,21 @@ setup: |
 		b.arrived(control)
 		b.contains(c.here("config", "apply", b.branch).Output(), "has these settings already")
 	})
+}
+
+func TestTheBasesFileIsNeverPassedOver(t *testing.T) {
+	b := newRepo(t)
+	_, err := b.World.Commit(forge.Commit{Repo: b.repo, Branch: "main", Files: map[string]string{".cage.yaml": "network: {mode: allowlist}"}})
+	b.must(err)
+	b.removeLater()
+	b.fails(b.cage("run", "a task"), "+ network.mode: Allowlist", "not accepted")
+	if left := b.leftovers(); left != "" {
+		t.Errorf("it left:\n%s", left)
+	}
+	b.contains(b.ok(b.cage("create", "--yes")), "Network mode: Allowlist")
+
+	older := b.checkout("")
+	b.must(os.Remove(filepath.Join(older.dir, ".cage.yaml")))
+	b.on("older").removeLater()
+	b.contains(b.ok(older.here("create", "older")), "Network mode: Allowlist")
 }

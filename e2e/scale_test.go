@@ -48,7 +48,9 @@ func TestScaleManySandboxesAtOnce(t *testing.T) {
 	script := func(format string, args ...any) []string {
 		return []string{"--", "bash", "-euo", "pipefail", "-c", fmt.Sprintf(format, args...)}
 	}
-	t.Cleanup(func() { atOnce("were deleted", "delete", func(*victim) []string { return []string{"--force"} }) })
+	t.Cleanup(func() {
+		atOnce("were deleted", "delete", func(*victim) []string { return []string{"--force", "--purge"} })
+	})
 	for _, result := range atOnce("became ready", "create", func(*victim) []string { return nil }) {
 		b.ok(result)
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"cage.dev/cage/e2e/rig"
+	"cage.dev/cage/e2e/world"
 )
 
 const (
@@ -66,17 +67,17 @@ func run(ctx context.Context, args []string) error {
 	}
 	// A second run keeps the sandbox, and whatever was tried in it.
 	if r.Cage(ctx, "start", branch, "--repo", repoURL).Status != 0 {
-		fmt.Printf("\n$ cage create %s --repo %s\n", branch, repoURL)
-		create := r.Command(ctx, "create", branch, "--repo", repoURL)
-		create.Stdout, create.Stderr = os.Stdout, os.Stdout
-		if err := create.Run(); err != nil {
-			return fmt.Errorf("cage create: %w", err)
+		if err := show(ctx, r, os.Stdout, "create", branch, "--allow", world.EchoHost); err != nil {
+			return err
 		}
 	}
 	if err := play(ctx, r, os.Stdout); err != nil {
 		return err
 	}
 	if err := runAgent(ctx, r, os.Stdout); err != nil {
+		return err
+	}
+	if err := deleteAndRestore(ctx, r, os.Stdout); err != nil {
 		return err
 	}
 	fmt.Print(next)
