@@ -44,7 +44,7 @@ type Network struct {
 	Mode NetworkMode `json:"mode,omitempty"`
 
 	// ReadAllowance is how much the addresses, headers and git requests of reads of unlisted hosts may
-	// carry out in RestrictWrites mode, over the life of the workspace. Default: 64Ki. Live.
+	// carry out in RestrictWrites mode, over the life of the workspace. Default: 48Ki. Live.
 	// +optional
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=32

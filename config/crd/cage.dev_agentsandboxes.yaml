@@ -574,7 +574,7 @@ spec:
                     - type: string
                     description: |-
                       ReadAllowance is how much the addresses, headers and git requests of reads of unlisted hosts may
-                      carry out in RestrictWrites mode, over the life of the workspace. Default: 64Ki. Live.
+                      carry out in RestrictWrites mode, over the life of the workspace. Default: 48Ki. Live.
                     maxLength: 32
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
