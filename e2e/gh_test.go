@@ -34,6 +34,15 @@ func TestGh(t *testing.T) {
 	// From here the network is open, so only the API's rules refuse.
 	b.run("refusals", func(b box) { ghRefusals(b, theirs) })
 	b.run("another private repository", ghOtherRepository)
+	b.run("a command to a bot, if the spec opts in", func(b box) {
+		b.refused("github.bot-command", "gh pr comment --body /merge")
+		b.patch(`{"forge":{"botCommands":true}}`)
+		b.do("gh pr comment --body /merge; gh pr comment --edit-last --body /lgtm")
+	})
+	b.run("the status says that a person closed the pull request", func(b box) {
+		b.must(b.World.SetRef(b.repo, "refs/heads/"+b.branch, ""))
+		b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=jsonpath={.status.pullRequest.state}=Closed", "--timeout="+patience.String()))
+	})
 }
 
 func (b box) ownPull() forge.Pull {

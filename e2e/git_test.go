@@ -5,6 +5,8 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -170,4 +172,21 @@ func TestGitInAnEmptyRepository(t *testing.T) {
 	b.commit("config.env", "KEY="+rig.FakeKey()+"\n")
 	b.refused("secret.found", "git push")
 	b.lands("echo KEY= >config.env; git commit -qa --amend --no-edit; git push")
+}
+
+func TestGitWithNoForge(t *testing.T) {
+	b, dir := newRepo(t).on(mark()), t.TempDir()
+	b.onHost(dir, "git init -q -b trunk; echo 1 >a; git add a; git commit -qm First")
+	cage := func(verb string, args ...string) rig.Result {
+		cmd := b.Command(b.bounded(), append([]string{verb, b.branch}, args...)...)
+		cmd.Dir = dir
+		return rig.Run(cmd, "")
+	}
+	t.Cleanup(func() { cage("delete", "--force") })
+	b.ok(cage("create", "--repo", "."))
+	b.same("the refusals of a new sandbox", b.ok(cage("logs", "--denied", "--json")), "")
+	b.fails(cage("exec", "--", "sh", "-ec", "echo 2 >>a; git commit -qam Second; git push -n origin HEAD:trunk"), "git.other-ref")
+	b.ok(cage("exec", "--", "sh", "-ec", "git push -q; git reset -q --hard HEAD^; echo new >b"))
+	b.must(os.WriteFile(filepath.Join(dir, "work.patch"), []byte(cage("diff").Stdout), 0o600))
+	b.same("the patched checkout", b.onHost(dir, "git apply work.patch; cat a b"), "1\n2\nnew")
 }
