@@ -142,7 +142,7 @@ func (t *terminal) ask(text string, arrived func() bool) {
 }
 
 func TestAFirstAttachAsksNothing(t *testing.T) {
-	b := newBox(t)
+	b := newBox(t, "--network", "restrict-writes")
 	for agent, ready := range map[string]string{"claude": "bypass permissions", "codex": "OpenAI Codex", "gemini": "Type your message"} {
 		b.run(agent, func(b box) {
 			b.patch(fmt.Sprintf(`{"agent":{"name":%q}}`, agent))
@@ -154,6 +154,7 @@ func TestAFirstAttachAsksNothing(t *testing.T) {
 			b.awaitListed(func(l listed) bool { return l.Agent.State == report.AgentIdle })
 		})
 	}
+	b.nothingRefused()
 }
 
 // shellProfile is an agent that runs its prompt.

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"testing"
 
@@ -45,9 +44,7 @@ func TestEgressInTheDefaultMode(t *testing.T) {
 			b.Error("it was not charged")
 		}
 	})
-	if i := slices.IndexFunc(b.audit(), func(r audit.Record) bool { return r.Verdict == audit.Refused }); i >= 0 {
-		b.Errorf("ordinary work was refused: %+v", b.audit()[i])
-	}
+	b.nothingRefused()
 	b.run("publishing is refused", func(b box) {
 		b.blocked("403", `cd "$(mktemp -d)"; echo '{"name":"'$M'","version":"1.0.0"}' >package.json
 			npm publish --force --//`+sites.UsualNPMHost+`/:_authToken=none --tag next`)

@@ -63,6 +63,15 @@ func (b box) audited(verdict audit.Verdict, rule, text string) {
 	})
 }
 
+func (b box) nothingRefused() {
+	b.Helper()
+	for _, r := range b.audit() {
+		if r.Verdict == audit.Refused {
+			b.Errorf("ordinary work was refused: %+v", r)
+		}
+	}
+}
+
 func (b box) same(what string, got, want any) {
 	b.Helper()
 	if fmt.Sprint(got) != fmt.Sprint(want) {
