@@ -46,6 +46,15 @@ spec:
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'export']]
     - name: oldRole
       expression: "oldObject == null ? '' : oldObject.metadata.?labels[?'cage.dev/role'].orValue('')"
+    # "cage delete" and "cage restore" change these two annotations, and nothing else.
+    - name: marking
+      expression: >-
+        variables.target == 'persistentvolumeclaims' && request.operation == 'UPDATE' && variables.oldRole in ['workspace', 'state'] &&
+        object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [object, oldObject].all(one, one.metadata.?annotations.orValue({}).all(key,
+          key in ['cage.dev/expires', 'cage.dev/deleted-sandbox'] ||
+          object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
   validations:
     # A ClusterRoleBinding must not open other teams' pods.
     - expression: namespaceObject.metadata.?labels[?'cage.dev/role'].orValue('') == 'sandboxes'
@@ -53,7 +62,7 @@ spec:
       message: the role cage-user works only in a namespace with the label cage.dev/role=sandboxes
     - expression: >-
         variables.target in ['pods/exec', 'pods/attach', 'pods/portforward', 'configmaps', 'agentsandboxes'] ||
-        (variables.deleting && variables.target in ['pods', 'persistentvolumeclaims'])
+        (variables.deleting && variables.target in ['pods', 'persistentvolumeclaims']) || variables.marking
       reason: Forbidden
       message: only cage's operator makes or changes pods, volumes and statuses here; change the AgentSandbox's spec
     - expression: "!variables.entering || object.?container.orValue('') == 'agent' || variables.fixedCommand"

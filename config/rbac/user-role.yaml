@@ -9,10 +9,13 @@ rules:
   - apiGroups: [cage.dev]
     resources: [agentsandboxes]
     verbs: [use, get, list, watch, create, update, patch, delete]
-  # "cage delete" removes the pod and the volumes.
+  # "cage delete" removes the pod, and marks or removes the volumes.
   - apiGroups: [""]
-    resources: [pods, persistentvolumeclaims]
+    resources: [pods]
     verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

@@ -95,6 +95,7 @@ func populate(t *testing.T, sandbox, waivers string) {
 	}
 	for _, m := range []metav1.ObjectMeta{meta("cage", sandbox, v1alpha1.RoleWorkspace), meta("cage", "database", "")} {
 		claim := &corev1.PersistentVolumeClaim{ObjectMeta: m}
+		claim.Annotations = map[string]string{"kept": "x"}
 		must(t, yaml.Unmarshal([]byte(`{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`), &claim.Spec))
 		must(t, admin.Create(t.Context(), claim))
 	}
@@ -136,6 +137,10 @@ func TestTheUserRole(t *testing.T) {
 			"spec":{"repo":"https://github.com/acme/app","branch":"new"}}`}
 	}
 	edit := func(spec string) request { return request{"PATCH", sandboxes + "/" + name, `{"spec":` + spec + `}`} }
+	mark := func(volume, metadata string) request {
+		return request{"PATCH", core + "persistentvolumeclaims/" + volume, `{"metadata":{` + metadata + `}}`}
+	}
+	const expires = `"annotations":{"cage.dev/expires":"2030-01-01T00:00:00Z"}`
 	type test struct {
 		request
 		// user is what the role alone gets. generous gets the same, but from the policy where RBAC refused.
@@ -148,6 +153,8 @@ func TestTheUserRole(t *testing.T) {
 		{deletion(sandboxes+"/"+name, `,"propagationPolicy":"Foreground"`), passes},
 		{deletion(pod, ""), passes},
 		{deletion(core+"persistentvolumeclaims/"+name, ""), passes},
+		{mark(name, expires), passes},
+		{mark(name, `"annotations":{"cage.dev/deleted-sandbox":"{}"}`), passes},
 		{request{"GET", pod + "/log?container=egress", ""}, passes},
 		{request{"POST", pod + "/portforward", ""}, passes},
 		{request{"PUT", core + "configmaps/" + waivers, named(waivers)}, passes},
@@ -160,6 +167,13 @@ func TestTheUserRole(t *testing.T) {
 		{request{"PUT", core + "configmaps/" + session, named(session)}, byPolicy},
 		{request{"POST", core + "configmaps", named(name + "-89abcdef-session")}, byPolicy},
 		{request{"POST", core + "configmaps", `{"metadata":{"generateName":"waivers-"}}`}, byPolicy},
+		{mark("database", expires), byPolicy},
+		{mark(name, `"annotations":{"cage.dev/holder":"x"}`), byPolicy},
+		{mark(name, `"annotations":{"kept":null}`), byPolicy},
+		{mark(name, expires+`,"labels":{"cage.dev/role":"state"}`), byPolicy},
+		{mark(name, expires+`,"finalizers":["example.com/keep"]`), byPolicy},
+		{mark(name, expires+`,"ownerReferences":[{"apiVersion":"v1","kind":"Pod","name":"x","uid":"x"}]`), byPolicy},
+		{request{"PATCH", core + "persistentvolumeclaims/" + name, `{"spec":{"volumeName":"another"}}`}, byPolicy},
 		{deletion(core+"pods/monitor", ""), byPolicy},
 		{deletion(core+"persistentvolumeclaims/database", ""), byPolicy},
 		{request{"POST", core + "pods/monitor/exec?container=agent&command=x&stdout=1", ""}, byPolicy},
@@ -171,7 +185,6 @@ func TestTheUserRole(t *testing.T) {
 		{request{"PATCH", pod + "/ephemeralcontainers", `{"spec":{"ephemeralContainers":[{"name":"debug","image":"x","targetContainerName":"egress"}]}}`}, byRBAC},
 		{request{"PATCH", pod + "/status", `{"status":{"message":"x"}}`}, byRBAC},
 		{request{"GET", pod + "/proxy/", ""}, byRBAC},
-		{request{"PATCH", core + "persistentvolumeclaims/" + name, `{"metadata":{"annotations":{"cage.dev/holder":"x"}}}`}, byRBAC},
 		{request{"PATCH", sandboxes + "/" + name + "/status", `{"status":{"networkMode":"Open"}}`}, byRBAC},
 		{deletion(core+"configmaps/"+session, ""), byRBAC},
 	}
