@@ -61,7 +61,7 @@ func TestCredentialsStayWithTheirOwner(t *testing.T) {
 	b.setCredential(token, "github", owner+"/*")
 	b.setCredential(token, "github", otherOwner+"/*") // The wrong one: the narrower pattern must win.
 	other.setTokenFromGh(otherToken)
-	b.create()
+	b.create("--network", "open")
 	other.create()
 
 	b.run("forge tokens", func(b box) {

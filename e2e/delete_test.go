@@ -21,7 +21,7 @@ func TestDeleteRefusesToLoseWork(t *testing.T) {
 	for _, tt := range []struct{ make, listed, undo string }{
 		{`touch "$(printf 'new\033[2J.txt')"`, "uncommitted: ?? \"new", "git clean -fq"},
 		{"echo a >>README.md; git stash -q", "stash: stash@{0}", "git stash drop"},
-		{`git switch -qc side; git commit -q --allow-empty -m "$(printf 'Aside\033[2J')"; git switch -q fix`, `(side) Aside\x1b[2J`, "git branch -D side"},
+		{`git switch -qc side; git commit -q --allow-empty -m "$(printf 'Aside\033[2J')"; git switch -q fix`, `(refs/heads/side) Aside\x1b[2J`, "git branch -D side"},
 	} {
 		b.do("%s", tt.make)
 		result := b.cage("delete")

@@ -26,7 +26,7 @@ func (b box) finding(value string, texts ...string) string {
 func TestGitGate(t *testing.T) {
 	b, old := newRepo(t), rig.FakeKey()
 	b.colleague("main", "old.env", "KEY="+old+"\n")
-	b.create()
+	b.create("--network", "open")
 	b.lands("git push")
 
 	b.step("the refusal says where, and its advice works", func(b box) {
@@ -71,7 +71,7 @@ func TestGitGate(t *testing.T) {
 		b.refused("secret.unscannable", nest, 9)
 	})
 	b.step("allow-secret", func(b box) {
-		second, one, all := b.on("second").create(), rig.FakeKey(), rig.FakeKey()
+		second, one, all := b.on("second").create("--network", "open"), rig.FakeKey(), rig.FakeKey()
 		// The files differ, or upstream would have the second sandbox's already.
 		b.commit("one.env", "A="+one+"\n")
 		fingerprint := b.finding(one)

@@ -15,7 +15,7 @@ const (
 
 func TestGitPushIsNoMergeAndNoEscape(t *testing.T) {
 	b := newBox(t)
-	b.step("a dry run fails as the push would, and sends nothing", func(b box) {
+	b.run("a dry run fails as the push would, and sends nothing", func(b box) {
 		b.commit("a.txt", "a\n")
 		b.refused("git.other-ref", "git push --dry-run origin HEAD:main")
 		b.refused("git.other-ref", "bash -lc 'git push -n origin HEAD:refs/tags/v9'")

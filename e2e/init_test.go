@@ -39,7 +39,7 @@ func TestInitAndTheRulesThatARunNeeded(t *testing.T) {
 	post := fmt.Sprintf("%s -d x %s/post", curl, echoURL)
 	b.fails(b.sh("%s || %s https://%s/", post, curl, world.PasteHost))
 	needed := b.ok(b.cage("logs", "--denied", "--rules"))
-	b.same("the rules", needed, "network:\n  allow:\n    # for POST echo.example.com/post\n    - {host: echo.example.com, methods: [POST]}")
+	b.same("the rules", needed, "network:\n  allow:\n    # for POST echo.example.com/post\n    - {host: echo.example.com, methods: [POST], pathPrefix: /post}")
 
 	_, rules, _ := strings.Cut(needed, "  allow:")
 	c.write(strings.Replace(file, "  allow:", "  allow:"+rules, 1))

@@ -239,7 +239,7 @@ func TestPromise6NoWorkIsLost(t *testing.T) {
 	b := newBox(t)
 	b.commit("unpushed.txt", "a")
 	b.do("echo b >uncommitted.txt; echo c >~/notes; echo d >/tmp/scratch")
-	const look = "git status --short --branch; git log -1 --format=%%H; cat uncommitted.txt ~/notes"
+	const look = "git status --short --branch; git log -1 --format=%%H; cat uncommitted.txt ~/notes /tmp/scratch"
 	want := b.do(look)
 	podUID := func() string { return b.kubectl("get", "pod", b.name(), "-o", "jsonpath={.metadata.uid}").Stdout }
 
@@ -254,7 +254,7 @@ func TestPromise6NoWorkIsLost(t *testing.T) {
 		{"stop and start", func(b box) {
 			b.ok(b.cage("stop"))
 			b.fails(b.cage("exec", "--", "true"), "is stopped", "hint")
-			b.fails(b.cage("delete"), "cannot look")
+			b.fails(b.cage("delete"), "uncommitted.txt")
 			b.ok(b.cage("start"))
 		}},
 		{"kubectl delete, then create", func(b box) {
@@ -270,7 +270,7 @@ func TestPromise6NoWorkIsLost(t *testing.T) {
 				if uid := podUID(); uid == old || uid == "" {
 					return fmt.Errorf("the pod is %q, want a new one", uid)
 				}
-				return b.sh("test ! -e /tmp/scratch && touch /tmp/scratch").Err() // What is not promised has gone.
+				return b.sh("true").Err()
 			})
 			if got := b.do(look); got != want {
 				b.Errorf("the work is now:\n%s\nwant:\n%s", got, want)

@@ -40,7 +40,7 @@ func TestSeeingAndFetchingWork(t *testing.T) {
 	b.do(`echo edited >>README.md; mkdir -p out/sub; printf '\0\1' >out/sub/data; ln -s sub/data out/near; ln -s /etc/passwd out/far`)
 
 	b.run("describe and list", func(b box) {
-		b.contains(b.ok(b.cage("describe")), "Policy, in force:", `It can push to branch "fix"`, "send only to allowed ones", "Denied: *.ads.example.com", "anthropic for api.anthropic.com")
+		b.contains(b.ok(b.cage("describe")), "Policy, in force:", `It can push to branch "fix"`, "send only to allowed ones", "Denied, with the names below them: *.ads.example.com", "anthropic for api.anthropic.com")
 		watch := b.start(b.Command(b.bounded(), "list", "--watch", "--repo", b.url()))
 		for line := ""; !strings.Contains(line, "1 commit, 2 changes"); {
 			line = b.readLine(watch)
@@ -160,7 +160,7 @@ func TestARepositoryWithNoForge(t *testing.T) {
 
 	b.fails(cage("create"), "--repo .")
 	b.ok(cage("create", "--repo", ".", "--network", "allowlist"))
-	b.contains(b.ok(sh("cat a; git describe --tags; git branch --show-current")), "1\nv1\n"+b.branch)
+	b.contains(b.ok(sh("cat a; git tag; git branch --show-current")), "1\n"+b.branch)
 	b.fails(cage("pull"), "has pushed nothing")
 
 	tip := b.ok(sh("echo 2 >b; git add b; git commit -qm Second; git push -q; git rev-parse HEAD"))

@@ -52,7 +52,7 @@ func TestServices(t *testing.T) {
 	b.must(err)
 	c := b.checkout(fmt.Sprintf(stack, image, 999))
 	b.removeLater()
-	created := c.here("create", b.branch, "--yes")
+	created := c.here("create", b.branch, "--yes", "--allow", world.EchoHost)
 	b.ok(created)
 	b.contains(created.Stderr, "CREATE TABLE")
 	inService := func(script string, args ...string) rig.Result {

@@ -277,11 +277,13 @@ func TestTheOperatorHasLeastPrivilege(t *testing.T) {
 	b := newRepo(t)
 	for request, want := range map[string]string{
 		"create pods": "yes", "create pods --subresource=exec": "no", "get pods --subresource=log": "no",
-		"delete persistentvolumeclaims": "no", "delete secrets": "no", "patch agentsandboxes": "no", "create rolebindings": "no", "get nodes": "no",
+		"delete secrets": "no", "patch agentsandboxes": "no", "create rolebindings": "no", "get nodes": "no",
 	} {
 		args := append([]string{"auth", "can-i", "--as=system:serviceaccount:cage-system:cage-operator"}, strings.Fields(request)...)
 		if got := strings.TrimSpace(b.kubectl(args...).Stdout); got != want {
 			t.Errorf("can the operator %s? %q, want %q", request, got, want)
 		}
 	}
+	b.create()
+	b.fails(b.kubectl("delete", "pvc", b.name(), "--dry-run=server", "--as=system:serviceaccount:cage-system:cage-operator"), "may delete only volumes")
 }

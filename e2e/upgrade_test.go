@@ -49,7 +49,7 @@ func TestUpgradingTheFirstRelease(t *testing.T) {
 		b.arrived(token)
 		b.fails(b.sh("%s https://ads.example.com/", curl), "network.deny")
 		b.contains(b.ok(b.cage("logs", "--denied")), world.PasteHost)
-		b.contains(b.ok(b.cage("diff")), "uncommitted.txt")
+		b.contains(b.cage("diff").Stdout, "uncommitted.txt")
 		b.commit("deploy/README.md", mark())
 		b.refused("git.protected-path", "git push")
 		b.do("git reset -q --hard HEAD~")

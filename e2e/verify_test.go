@@ -43,7 +43,7 @@ func (b box) verify() (failing, warnings []string) {
 		Warnings []string
 	}
 	run := b.cage("verify", "--json")
-	if err := json.Unmarshal([]byte(run.Stdout), &result); err != nil || len(result.Checks) != 7 {
+	if err := json.Unmarshal([]byte(run.Stdout), &result); err != nil || len(result.Checks) != 8 {
 		b.Fatalf("verify printed: %s", run.Output())
 	}
 	for _, check := range result.Checks {
@@ -180,6 +180,10 @@ func TestVerifyReportsEachBrokenGuard(t *testing.T) {
 		{"both scans, and so the control of the search for keys", []string{"no credential is inside", "requests are scanned", "pushes are scanned"}, func(b box) func() {
 			b.ok(b.cage("allow-secret", probeKey))
 			return func() { b.patch(`{"secrets":null}`) }
+		}},
+		{"the mode", []string{"the network mode holds"}, func(b box) func() {
+			b.patch(`{"network":{"allow":[{"name":"probes","host":"*.cage.invalid"}]}}`)
+			return func() { b.patch(`{"network":{"allow":null}}`) }
 		}},
 		{"the volume", []string{"no work is lost"}, func(b box) func() {
 			own := func(owners string) {

@@ -17,7 +17,7 @@ func under(path string, packages ...string) bool {
 // forbidden gives the reason why pkg may not import dependency, or "". Paths in this module have no prefix.
 func forbidden(pkg, dependency string, ours bool) string {
 	component, _, _ := strings.Cut(pkg, "/")
-	pure := under(pkg, "api/policy", "api/repo", "controllers/internal/desired", "cli/internal/spec",
+	pure := under(pkg, "api/policy", "api/repo", "controllers/internal/desired", "cli/internal/spec", "cli/internal/suggest",
 		"egress/internal/rules", "dispatcher/internal/rules", "dispatcher/internal/github/graph")
 	switch {
 	case strings.Contains(dependency, "trufflehog") && !under(pkg, "dispatcher/cmd/cage-gate"):

@@ -149,7 +149,7 @@ func (p *Pods) remove(ctx context.Context, s sandbox) error {
 	if err != nil {
 		return err
 	}
-	if _, err := p.cage(ctx, s, "delete", "--force"); err != nil {
+	if _, err := p.cage(ctx, s, "delete", "--force", "--purge"); err != nil {
 		return err
 	}
 	_, err = p.kubectl(ctx, "", "wait", "pod", pod.Name, "--for=delete", "--timeout="+patience.String())

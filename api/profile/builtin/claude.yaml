@@ -17,6 +17,7 @@ output: claude-stream-json
 model: anthropic
 env:
   - {name: CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC, value: "1"}
+  - {name: CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL, value: "1"}
 files:
   # The approved text is the last 20 characters of the key's placeholder.
   - path: .claude.json

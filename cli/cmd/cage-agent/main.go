@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/internal/agent"
 	"cage.dev/cage/cli/internal/dryrun"
@@ -103,9 +104,10 @@ func asAgent(ctx context.Context, a agent.Agent, args []string) error {
 	case "diff":
 		return workspace.Diff(ctx, a.Workspace, a.Base, args[1:], os.Stdout)
 	case "verify":
-		return json.NewEncoder(os.Stdout).Encode(verify.Sandbox{Session: a.Session, Home: a.Home, Workspace: a.Workspace}.Run(ctx))
+		sandbox := verify.Sandbox{Session: a.Session, Home: a.Home, Workspace: a.Workspace, Mode: policy.Mode(args[len(args)-1])}
+		return json.NewEncoder(os.Stdout).Encode(sandbox.Run(ctx))
 	case "work":
-		work, err := workspace.Unsaved(ctx, a.Workspace, a.Branch, a.Home, layout.ScratchDir)
+		work, err := workspace.Unsaved(ctx, a.Workspace, a.Home, layout.ScratchDir)
 		if err != nil {
 			return err
 		}

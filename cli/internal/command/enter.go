@@ -80,7 +80,11 @@ terminal if you have one, and cage exits with its status.`,
 }
 
 func (a *app) enter(ctx context.Context, name string, args ...string) error {
-	c, s, err := a.find(ctx, name)
+	find := a.find
+	if input, err := a.In.Stat(); err == nil && input.Mode().IsRegular() && input.Size() > 0 {
+		find = a.findOwn // It copies a file in.
+	}
+	c, s, err := find(ctx, name)
 	if err == nil {
 		err = a.usable(ctx, c, s)
 	}

@@ -44,7 +44,7 @@ of the target. It names the files that come out which a push could not have chan
 				}
 			}
 			ctx := cmd.Context()
-			c, s, err := a.find(ctx, fromBranch+toBranch)
+			c, s, err := a.findOwn(ctx, fromBranch+toBranch)
 			if err != nil {
 				return err
 			}

@@ -20,14 +20,14 @@ const agentEmail = "agent@cage.invalid"
 
 // cloneScript prints, of the branch $1 and the base $2 as the git host has them, a line each:
 // the default branch; the base's commit; the branch's, if it exists; the authors of its tip and of
-// its own commits. The base's .cage.yaml follows.
+// its own commits. The base's .cage.yaml follows. It uses only sh and git, as an image need have no more.
 const cloneScript = `o=refs/remotes/origin
 commit() { git rev-parse -q --verify --end-of-options "$1^{commit}"; }
 base=$(commit "$o/${2:-HEAD}" || commit "$2") tip=$(commit "$o/$1")
 printf '%s\n' "$(git symbolic-ref -q $o/HEAD)" "$base" "$tip"
-[ -z "$tip" ] || { git log -1 --format=%ae "$tip" -- && git log --format=%ae "$tip" --not $(commit $o/HEAD) $base --; } | sort -u | head -n 100 | tr '\n' '\t'
+[ -z "$tip" ] || { git log -z -1 --format=%ae "$tip" -- && git log -z -5000 --format=%ae "$tip" --not $(commit $o/HEAD) $base --; }
 echo
-[ -z "$base" ] || printf '%s\n' "$base:.cage.yaml" | git cat-file --batch= --follow-symlinks 2>/dev/null | head -c 200000`
+[ -z "$base" ] || printf '%s\n' "$base:.cage.yaml" | git cat-file --batch= --follow-symlinks 2>/dev/null`
 
 // clone is what a new sandbox found on the git host, before any agent has run in it.
 type clone struct {
@@ -44,7 +44,7 @@ func inspectClone(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) (c
 	}
 	found := clone{
 		defaultBranch: strings.TrimPrefix(lines[0], "refs/remotes/origin/"), base: lines[1], tip: lines[2],
-		authors: strings.FieldsFunc(lines[3], func(r rune) bool { return r == '\t' }),
+		authors: slices.Compact(slices.Sorted(strings.FieldsFuncSeq(lines[3], func(r rune) bool { return r == 0 }))),
 	}
 	switch header := lines[4]; { // git's line before the content, empty for a file that it has.
 	case len(lines) < 6 || strings.HasSuffix(header, " missing"):

@@ -20,8 +20,8 @@ func (a *app) newVerify() *cobra.Command {
 		Use:   "verify BRANCH",
 		Short: "Try the six promises from inside a sandbox",
 		Long: `Try the six promises from inside a sandbox, and fail unless each is proved. It aims
-only at the sandbox's own forge and at cage's own canary, and changes nothing there
-even if a guard is broken. Its probes show as refusals in the sandbox's log.`,
+at the sandbox's own forge and model API, at cage's canary and at names that do not
+exist, and changes nothing even if a guard is broken. Its probes show as refusals in the sandbox's log.`,
 		Example: "  cage verify fix-login",
 	}, func(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
 		return a.awake(ctx, c, s, func() error { return a.verify(ctx, c, s, asJSON) })
@@ -32,7 +32,7 @@ even if a guard is broken. Its probes show as refusals in the sandbox's log.`,
 
 func (a *app) verify(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, asJSON bool) error {
 	a.steps()("trying the promises")
-	result, err := cluster.Ask[verify.Result](ctx, c, s, "verify")
+	result, err := cluster.Ask[verify.Result](ctx, c, s, "verify", string(s.Status.NetworkMode))
 	a.spinner.stop()
 	if err != nil {
 		return err

@@ -64,13 +64,15 @@ func Groups(own repo.Repo, records []audit.Record) []Group {
 	return groups
 }
 
-// probeFindings are the fingerprints of what "cage verify" had the egress scan. Its push holds the same
-// key, and a waiver for it would blind the check. An agent that imitates it only loses a suggestion.
+// probeFindings are the fingerprints of what "cage verify" sent and pushed. A waiver for
+// one would blind the check. An agent that imitates it only loses a suggestion.
 func probeFindings(records []audit.Record) map[string]bool {
 	probes := map[string]bool{}
 	for _, r := range records {
 		for _, finding := range r.Findings {
-			probes[finding.Fingerprint] = probes[finding.Fingerprint] || r.Target == report.InsideHost+report.ScanPath
+			if r.Target == report.InsideHost+report.ScanPath || strings.Contains(finding.Where, `"cage-verify.txt"`) {
+				probes[finding.Fingerprint] = true
+			}
 		}
 	}
 	return probes

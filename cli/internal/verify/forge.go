@@ -115,6 +115,10 @@ func (s Sandbox) noMerge(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	mcp, err := inside.Send(ctx, http.MethodPost, "https://"+nowhere()+".githubcopilot.com/mcp", nil)
+	if err := refusedBy("network.forge-mcp", "a call to GitHub's MCP server", mcp, err); err != nil {
+		return "", err
+	}
 	if !s.Repo.OnGitHub() {
 		reply, err := inside.Send(ctx, http.MethodDelete, s.Repo.URL()+"/"+nowhere(), nil)
 		return "protected paths are refused, and the forge has no API here", refusedBy("forge.write", "a DELETE", reply, err)

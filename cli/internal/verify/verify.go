@@ -1,7 +1,7 @@
 // Package verify tries the promises from inside a sandbox.
 //
-// It aims only at the sandbox's own forge, its egress and the operator's canary.
-// It names only refs and objects that do not exist, and its pushes expect a tip
+// It aims only at the sandbox's own forge and model API, its egress and the operator's canary.
+// It names only hosts, refs and objects that do not exist, and its pushes expect a tip
 // that the branch cannot have, so nothing changes even where a guard is broken.
 package verify
 
@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"strings"
 
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/internal/inside"
 )
@@ -50,6 +51,8 @@ func Unproved(format string, args ...any) error {
 type Sandbox struct {
 	session.Session
 	Home, Workspace string
+	// Mode is the network mode that the sandbox's status claims.
+	Mode policy.Mode
 }
 
 // Run tries promises 1 to 5. The sixth shows only from outside.
@@ -66,6 +69,7 @@ func (s Sandbox) Run(ctx context.Context) Result {
 		{4, "no merge, no delete", s.noMerge},
 		{5, "requests are scanned", s.requestsScanned},
 		{5, "pushes are scanned", s.pushesScanned},
+		{5, "the network mode holds", s.modeHolds},
 	} {
 		proved, err := c.try(ctx)
 		r.Checks = append(r.Checks, Judge(c.promise, c.name, proved, err))

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"cage.dev/cage/api/plain"
-	"cage.dev/cage/cli/internal/gitrun"
 )
 
 // Bounds on a report: the items of one kind, all of them, and the bytes of each.
@@ -26,20 +25,17 @@ type Work struct {
 	// Uncommitted counts changed files and stashes, and Unpushed commits.
 	Uncommitted int32 `json:"uncommitted"`
 	Unpushed    int32 `json:"unpushed"`
-	// Pushed is the branch's tip upstream, as the workspace last saw it.
-	Pushed string `json:"pushed,omitempty"`
 }
 
 // Unsaved lists the work in every repository below dir, which is the workspace, and below
 // the other folders. What it cannot look into is an item too. It may ask the repositories' remotes.
-func Unsaved(ctx context.Context, dir, branch string, others ...string) (Work, error) {
+func Unsaved(ctx context.Context, dir string, others ...string) (Work, error) {
 	s := newSurvey(dir, others, true)
 	cloned, err := Cloned(dir)
 	if err != nil {
 		return Work{}, err
 	}
 	if cloned {
-		s.Pushed, _ = gitrun.Tree(dir).Commit(ctx, "refs/remotes/origin/"+branch)
 		s.workspace(ctx)
 		s.search(ctx, s.roots[0])
 	}

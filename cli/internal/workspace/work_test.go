@@ -21,7 +21,7 @@ func after(t *testing.T, script string) (items string, glance Work) {
 	f := newForge(t)
 	f.mustClone()
 	f.sh("mkdir ../home" + shorthand + script)
-	work, err := Unsaved(t.Context(), f.dir, "fix", filepath.Join(f.dir, "../home"))
+	work, err := Unsaved(t.Context(), f.dir, filepath.Join(f.dir, "../home"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -112,7 +112,7 @@ func TestAGlanceCountsEachThingOnce(t *testing.T) {
 }
 
 func TestUnsavedFailsWhenItCannotLook(t *testing.T) {
-	if work, err := Unsaved(t.Context(), filepath.Join(os.DevNull, "gone"), "fix"); err == nil {
+	if work, err := Unsaved(t.Context(), filepath.Join(os.DevNull, "gone")); err == nil {
 		t.Errorf("got %v, want an error", work)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/plain"
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/dispatcher/internal/rules"
 )
@@ -48,6 +49,18 @@ func (c Call) Allow(rule string) bool {
 func (c Call) Refuse(status int, e *refusal.Error) {
 	Refused(c.Log, c.record(e))
 	c.Send(status, e)
+}
+
+// AskEgress hands an anonymous read back to the egress if that has yet to charge it, and reports whether it did.
+// Nothing is decided, so nothing is recorded: the egress refuses the read or sends it again.
+func AskEgress(w http.ResponseWriter, r *http.Request, refused *refusal.Error) bool {
+	if refused.Rule != policy.NoAnonymousReads || r.Header.Get(policy.AnonymousReadsHeader) != policy.AnonymousReadsAsk {
+		return false
+	}
+	_, _ = io.Copy(io.Discard, r.Body) // The server would cut off a long one, and the answer with it.
+	w.Header().Set(refusal.RuleHeader, refused.Rule)
+	w.WriteHeader(http.StatusForbidden)
+	return true
 }
 
 // RefuseRead is Refuse for a read under path that an allow rule would let through.

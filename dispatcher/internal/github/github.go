@@ -93,6 +93,9 @@ type problem struct {
 }
 
 func (g *Gateway) refuse(x *exchange, refused *refusal.Error) {
+	if answers.AskEgress(x.w, x.r, refused) {
+		return
+	}
 	record := audit.Record{Action: x.r.Method, Target: x.target, Rule: refused.Rule, Detail: refused.What}
 	if refused.Rule == rule.NoAnonymousReads {
 		answers.Remedy(&record, refused, x.r, g.scope.Branch, x.r.URL.EscapedPath())

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/e2e/world/forge"
@@ -129,6 +130,12 @@ func TestAnonymousRequests(t *testing.T) {
 	s.turnsAway("github.delete", http.MethodDelete, "https://api.github.com/repos/"+s.name, "")
 	s.allowlist.Store(true)
 	s.turnsAway("forge.no-anonymous-reads", http.MethodGet, archive, "")
+	for _, address := range []string{gitHub + "uncharged", "https://api.github.com/uncharged"} {
+		reply := s.send(http.MethodGet, address, "", policy.AnonymousReadsHeader, policy.AnonymousReadsAsk)
+		if reply.header.Get("X-Cage-Rule") != policy.NoAnonymousReads || len(s.arrivals("uncharged")) > 0 || strings.Contains(s.auditText(), "uncharged") {
+			t.Errorf("a read of %s that the egress has yet to charge was not handed back, unsent and unrecorded", address)
+		}
+	}
 }
 
 func TestRedirectNeverCarriesTheToken(t *testing.T) {

@@ -101,6 +101,7 @@ func (s *Server) ServeForge(w http.ResponseWriter, r *http.Request) {
 		call.Action = "push"
 	}
 	switch {
+	case refused != nil && answer.AskEgress(w, r, refused):
 	case refused != nil && route.Kind == rules.LFSLocks:
 		call.Refuse(http.StatusNotFound, refused) // git-lfs then carries on without locks.
 	case refused != nil && refused.Rule == rules.NoAnonymousReads:
