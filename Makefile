@@ -6,31 +6,31 @@ export PATH := $(CURDIR)/bin/tools:$(PATH)
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
-SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,CAGE_HOME,XDG_STATE_HOME)
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,CAGE_HOME,XDG_STATE_HOME,http_proxy,https_proxy,no_proxy,npm_config_registry)
 IMAGE_PROGRAMS := ./controllers/cmd/... ./egress/cmd/... ./dispatcher/cmd/... ./cli/cmd/cage-agent ./cli/cmd/cage-guest
 # The commit whose stored formats every later one must open.
 RELEASED := 2228911
 PREFIX ?= $(if $(SUDO),$(HOME)/.local,/usr/local)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 source
-ROOT_ENV = $(SUDO) env "PATH=$(shell go env GOROOT)/bin:$(PATH):/usr/sbin:/sbin"
+ROOT_ENV = $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" "npm_config_userconfig=$(HOME)/.npmrc"
 AS_ROOT = $(if $(SUDO),-exec '$(ROOT_ENV)')
 ROOT_PACKAGES = $(sort $(dir $(shell grep -rlE '^//go:build .*\be2e\b' --include='*_test.go' .)))
 
-.PHONY: help demo demo-down test test-unit test-e2e test-faults test-release test-vm test-promises bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
+.PHONY: help demo demo-down test test-unit test-e2e test-faults test-release test-vm test-fresh test-promises go bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 demo: cluster-tools build ## Set up, start the instance "demo" in the practice world, and show the guards at work
-	@$(SUDO) bin/cage-demo up
+	@$(ROOT_ENV) bin/cage-demo up
 
 demo-down: ## Remove the instance "demo" and its world
 	@test -x bin/cage-demo || $(MAKE) --no-print-directory build
-	@$(SUDO) bin/cage-demo down
+	@$(ROOT_ENV) bin/cage-demo down
 
 test: test-unit test-e2e ## Set up, and run every test
 
-test-unit: tools ## Run the tests that need no root, envtest among them
+test-unit: go tools ## Run the tests that need no root, envtest among them
 	go test ./...
 
 test-e2e: cluster-tools build released ## Run the tests in real pods; RUN=TestName picks some
@@ -45,11 +45,16 @@ test-release: cluster-tools build ## Install on an existing cluster, from an arc
 	go test -tags release -count=1 -run TestVagrantValidates ./cli/internal/vm
 	@hack/test-release.sh $(SUDO)
 
-test-vm: build ## Boot the real Vagrantfile under emulation, up to MicroK8s
-	@hack/setup.sh vm unit
-	go test -tags vm -count=1 -v -timeout 60m -exec '$(SUDO) $(CURDIR)/hack/vm-lab.sh' ./e2e/vm
+test-vm: bin/e2e.test ## Rehearse the whole VM under emulation, with a stand-in for the MicroK8s snap
+	@hack/setup.sh vm
+	@$(ROOT_ENV) bin/cage install --dry-run --registry registry.example.com >/dev/null # The lab gets its layers from the cache.
+	go test -tags vm -count=1 -v -timeout 120m -exec '$(ROOT_ENV) $(CURDIR)/hack/vm-lab.sh' ./e2e/vm
 
-test-promises: tools build ## Test the promises on the VM instance INSTANCE, which must be a spare one
+test-fresh: ## Run "make demo" and "make test" on the last commit in a bare Debian 13; SUITE=bookworm picks another
+	@hack/setup.sh images
+	@$(ROOT_ENV) hack/test-fresh.sh '$(or $(SUITE),trixie)'
+
+test-promises: tools bin/e2e.test ## Test the promises and the limits on the VM instance INSTANCE, which must be a spare one
 	@hack/promises.sh '$(INSTANCE)'
 
 bench: cluster-tools build ## Measure cage beside its peers, into bin/bench.json; ROWS='requests push' picks some
@@ -60,30 +65,38 @@ bench: cluster-tools build ## Measure cage beside its peers, into bin/bench.json
 soak: cluster-tools build ## Check that the egress does not grow under a light load; FOR=10m sets the length
 	@$(ROOT_ENV) bin/cage-bench soak '$(or $(FOR),10m)'
 
-build: ## Build the programs into bin/
+build: go ## Build the programs into bin/
 	@echo "Building the programs. The first time, TruffleHog and Kubernetes' libraries take minutes."
 	@GOOS=linux go build -buildvcs=false -ldflags '-s -w' -o bin/ $(IMAGE_PROGRAMS) ./e2e/cmd/...
 	@go build -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cli/cmd/cage
 	@install -m 755 hack/setup.sh bin/cage-setup
 
+bin/e2e.test: build
+	go test -tags e2e -c -o $@ ./e2e
+
 released: bin/released/$(RELEASED) ## Build the released commit into bin/released, for the test of upgrades
 
-bin/released/$(RELEASED):
+bin/released/$(RELEASED): hack/setup.sh | cluster-tools
 	@git cat-file -e '$(RELEASED)^{commit}' || { echo 'the test of upgrades needs the whole history: run "git fetch --unshallow"' >&2; exit 1; }
-	@rm -rf bin/released && mkdir -p bin/released/bin && ln -s ../../tools bin/released/bin/tools
+	@rm -rf bin/released && mkdir -p bin/released/bin/tools && ln -s $(CURDIR)/bin/tools/* bin/released/bin/tools/
+	@# That release mounts its tools, and a mounted runc 1.2 or later cannot start.
+	@rm bin/released/bin/tools/runc && printf '#!/bin/sh\nexec %s "$$@"\n' "$$(realpath bin/tools/runc)" >bin/released/bin/tools/runc && chmod +x bin/released/bin/tools/runc
 	@git archive $(RELEASED) | tar -x -C bin/released
 	@$(MAKE) --no-print-directory -C bin/released build VERSION=$(RELEASED)
 	@find bin/released -mindepth 1 -maxdepth 1 ! -name bin -exec rm -rf {} +
 	@touch $@
 
-install: ## Install cage in PREFIX: ~/.local, or /usr/local for root
+install: go ## Install cage in PREFIX: ~/.local, or /usr/local for root
 	@hack/dist.sh install '$(VERSION)' '$(DESTDIR)$(PREFIX)'
 
 uninstall: ## Remove it from there
 	rm -rf '$(DESTDIR)$(PREFIX)/bin/cage' '$(DESTDIR)$(PREFIX)/lib/cage'
 
-dist: ## Build release archives into dist/; PLATFORMS=linux/amd64 picks some
+dist: go ## Build release archives and packages into dist/; PLATFORMS=linux/amd64 picks some
 	@hack/dist.sh archives '$(VERSION)' $(PLATFORMS)
+
+go:
+	@if [ "$$(uname -s)" = Linux ]; then hack/setup.sh build; fi
 
 tools: ## Install what test-unit needs
 	@hack/setup.sh unit
@@ -91,11 +104,12 @@ tools: ## Install what test-unit needs
 cluster-tools: ## Install what the local driver and the images need
 	@hack/setup.sh cluster
 
-lint: ## Run go vet, golangci-lint and shellcheck
+lint: go ## Run go vet, golangci-lint, ShellCheck and actionlint
 	@hack/setup.sh lint
 	go vet -tags e2e,cluster,faults,release,vm ./...
 	golangci-lint run ./...
-	shellcheck .ci/run hack/*.sh cli/internal/images/*.sh vagrant/*.sh vagrant/standin/*.sh
+	shellcheck .ci/run hack/*.sh cli/internal/images/*.sh vagrant/*.sh vagrant/standin/*.sh e2e/vm/snap/*.sh
+	actionlint
 
 generate: ## Regenerate the CRD, the operator's role, the deep copies and the reference pages
 	@hack/generate.sh

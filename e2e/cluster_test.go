@@ -182,6 +182,60 @@ func TestInstallingOnAnExistingCluster(t *testing.T) {
 		b.contains(b.ok(alice.sh("git fetch; cat uncommitted.txt")), "kept")
 		b.ok(alice.cage("delete", "--force"))
 	})
+
+	run("it is not called ready if it can run no sandbox", func(b box, admin, _ member) {
+		b.ok(admin.kube("", "create", "quota", "none", "--hard=pods=0"))
+		defer admin.kube("", "delete", "quota", "none")
+		result := admin.as("install")
+		b.fails(result, "a sandbox cannot start", "quota: none", "must admit the pod")
+		b.lacks(result.Stderr, "is ready")
+		b.lacks(b.ok(admin.kube("", "get", "agentsandboxes,pvc", "-o", "name")), "trial")
+	})
+
+	run("k3s needs no registry, and a machine that cannot build images has a pod do it", testWithoutRegistry)
+}
+
+func testWithoutRegistry(b box, admin, alice member) {
+	noRegistry := []string{"install", "--registry", "", "--helper-image", b.builderImage()}
+	b.fails(admin.as(noRegistry...), "--registry is missing", "kind and k3s")
+	// The node becomes one of k3s's in all that cage looks at. Only its own namespace sees these files.
+	b.ok(b.kubectl("patch", "node", "cage", "-p", `{"spec":{"providerID":"k3s://cage"}}`))
+	b.ok(rig.Run(exec.Command("nsenter", "--mount="+b.nodeProcess()+"/ns/mnt", "sh", "-ec", `mkdir -p /run/k3s/containerd
+		ln -s /run/cage-node/containerd.sock /run/k3s/containerd/
+		mount --no-mtab -t tmpfs tmpfs /usr/local/sbin; ln -s /run/cage-node/bin/ctr /usr/local/sbin/`), ""))
+
+	install := admin.Command(b.boundedForBuild(), noRegistry...)
+	install.Env = append(install.Env, "PATH=/nonexistent", "KUBECONFIG="+admin.kubeconfig) // With no apt, as on a Mac.
+	result := rig.Run(install, "")
+	b.ok(result)
+	b.contains(result.Stderr, "Starting a pod to build", "Loading the images into node cage", "Importing the agent image")
+	built := alice.on("built")
+	b.ok(built.cage("create", "--agent", "none"))
+	b.contains(b.ok(alice.kube("", "get", "pod", built.name(), "-o", "jsonpath={.spec.containers[*].image}")), "cage.local/sidecar:", "cage.local/agent:")
+	tip := built.commit("a.txt", "a")
+	built.do("git push")
+	b.same("the branch upstream", b.upstream().Tip(built.branch), tip)
+	b.eventually(func() error {
+		if left := b.ok(b.kubectl("get", "namespaces", "-o", "name")); strings.Contains(left, "cage-install-") {
+			return errors.New("the helpers' namespaces remain:\n" + left)
+		}
+		return nil
+	})
+}
+
+// builderImage is Debian with a warm cache, since the practice world has no mirror. The sidecars'
+// layer serves as both Debian layers, and the coding agents are left out.
+func (b box) builderImage() string {
+	const name = "images.invalid/builder:1"
+	dir := b.TempDir()
+	cmd := exec.CommandContext(b.boundedForBuild(), "bash", "-ec", `../hack/warm-cache.sh "$0/root" small
+		cp "$0"/root/root/.cache/cage/layers/sidecar-*.tar "$0/system.tar"
+		mkdir -p "$0/root/usr/local/bin"
+		for program in curl mmdebstrap; do ln -s /bin/false "$0/root/usr/local/bin/$program"; done
+		tar -r -f "$0/system.tar" -C "$0/root" root usr`, dir)
+	b.ok(rig.Run(cmd, ""))
+	b.must(writeDockerArchive(filepath.Join(dir, "image.tar"), name, filepath.Join(dir, "system.tar")))
+	return b.ok(b.Cage(b.boundedForBuild(), "image", "load", filepath.Join(dir, "image.tar")))
 }
 
 func testFloor(b box, admin, alice member) {

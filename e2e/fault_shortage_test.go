@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os/exec"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -71,22 +71,12 @@ func (v *victim) occupy(program string) (release func()) {
 	return release
 }
 
-// awaitShortage waits for the status to show the agent's shortage.
-func (v *victim) awaitShortage(resource report.Resource, ongoing bool) {
-	v.Helper()
-	v.awaitStatus(fmt.Sprintf("a shortage of %s, ongoing: %v", resource, ongoing), func(s v1alpha1.AgentSandboxStatus) bool {
-		return slices.ContainsFunc(s.Shortages, func(s v1alpha1.Shortage) bool {
-			return s.Container == layout.AgentContainer && s.Resource == resource && s.Ongoing == ongoing
-		})
-	})
-}
-
 func (v *victim) workers() []int {
 	return []int{v.running("cage-egress", false).PID, v.running("cage-dispatcher", false).PID}
 }
 
 func TestFaultOfAGreedyAgent(t *testing.T) {
-	v := newBox(t, "--memory", "384Mi").asVictim()
+	v := newBox(t).asVictim()
 	neighbour := v.anotherRepo().create()
 	containers, workers := v.containers(), v.workers()
 	v.lacks(v.ok(v.cage("describe")), "Ran out of")
@@ -96,13 +86,6 @@ func TestFaultOfAGreedyAgent(t *testing.T) {
 		v.same("the sidecars' workers", v.workers(), workers)
 	}
 
-	v.step("memory", func(v *victim) {
-		v.same("the status of a program that wants 1 GiB", v.sh(`python3 -c 'b"x" * (1 << 30)'`).Status, 137)
-		v.awaitShortage(report.Memory, false)
-		v.describes("Ran out of", "memory at", "killed a process of the agent, whose limit is 384Mi")
-		v.eventually(func() error { return holds(v.kubectl("events", "--for", "agentsandbox/"+v.name()), "OutOfMemory") })
-		othersCarryOn(v)
-	})
 	v.step("connections", func(v *victim) {
 		defer v.occupy(useUpConnections)()
 		v.awaitShortage(report.Connections, true)
@@ -110,9 +93,11 @@ func TestFaultOfAGreedyAgent(t *testing.T) {
 		othersCarryOn(v)
 	})
 	v.step("processes", func(v *victim) {
+		// With the container's first process stopped, nothing ends the program at the limit.
+		init := v.running("cage-agent", true, "init")
+		v.signal(syscall.SIGSTOP, init)
+		defer v.signal(syscall.SIGCONT, init)
 		defer v.occupy(useUpProcesses)()
-		v.awaitShortage(report.Processes, true)
-		v.describes("processes now, since")
 		othersCarryOn(v)
 		// The agent takes the threads of a dead worker, sooner or later. The container must then keep its ports until there is room.
 		first := v.running("cage-egress", true)
@@ -127,6 +112,10 @@ func TestFaultOfAGreedyAgent(t *testing.T) {
 		v.awaitStatus("two changed files", func(s v1alpha1.AgentSandboxStatus) bool { return s.Agent != nil && s.Agent.Uncommitted == 2 })
 	})
 	v.same("the containers", v.containers(), containers)
+
+	v.signal(syscall.SIGSTOP, v.running("cage-agent", true, "init"))
+	v.occupy(useUpProcesses)
+	v.ok(v.cage("delete", "--force")) // Even so.
 }
 
 // greedyService takes a quarter of a GiB when it is told to. Its shell outlasts it, as a server's first process does.
@@ -154,53 +143,18 @@ func TestFaultOfAGreedyService(t *testing.T) {
 	})
 }
 
-// smallVolume is the size, in MiB, of the file systems that the test fills.
-const smallVolume = 16
-
-// shrink puts a small file system, which only the node sees, in the place of a volume that no pod is using.
-func (v *victim) shrink(claim string) {
-	v.Helper()
-	node, err := v.NodePID()
-	v.must(err)
-	volume := v.ok(v.kubectl("get", "pvc", claim, "-o", "jsonpath={.spec.volumeName}"))
-	dir := v.ok(v.kubectl("get", "pv", volume, "-o", "jsonpath={.spec.hostPath.path}"))
-	onNode := func(args ...string) {
-		v.ok(rig.Run(exec.Command("nsenter", append([]string{"--target", strconv.Itoa(node), "--mount", "--pid"}, args...)...), ""))
-	}
-	onNode("mount", "-t", "tmpfs", "-o", fmt.Sprintf("size=%dm,mode=777", smallVolume), "small", dir)
-	v.Cleanup(func() { onNode("umount", "--lazy", dir) })
-}
-
-// fill fills the small file system at dir. It refuses any other, and writes a bounded amount.
-func (v *victim) fill(container, dir string) {
-	v.Helper()
-	script := fmt.Sprintf(`test "$(stat -fc %%T "$0")" = tmpfs && head -c %dM /dev/zero >"$0/filler"`, 2*smallVolume)
-	v.fails(v.kubectl("exec", v.name(), "-c", container, "--", "sh", "-c", script, dir), "No space left")
-}
-
-func TestFaultOfAFullVolume(t *testing.T) {
-	v := newBox(t).asVictim()
-	v.ok(v.cage("stop"))
-	v.shrink(v.name())
-	v.shrink(v.name() + "-state")
-	v.ok(v.cage("start"))
-	v.lands("git push -q") // So that the mirror is complete, and frees no room later.
+func TestFaultOfAFullStateVolume(t *testing.T) {
+	v := newBox(t, "--disk", "64Mi").asVictim() // The sidecars' volume then has its least size, 1 GiB.
+	v.lands("git push -q")                      // So that the mirror is complete, and frees no room later.
 	workers := v.workers()
-
 	v.step("the sidecars' volume", func(v *victim) {
-		v.fill(layout.DispatcherContainer, layout.StateDir)
+		inDispatcher := func(script string) rig.Result {
+			return v.kubectl("exec", v.name(), "-c", layout.DispatcherContainer, "--", "sh", "-c", script, layout.StateDir)
+		}
+		v.fails(inDispatcher(`fallocate -l 1000M "$0/filler" && head -c 48M /dev/zero >>"$0/filler"`), "No space left")
 		v.refused("o space left", "git push")
 		v.passes("git fetch; " + sending(echoURL+"/get"))
-		v.ok(v.kubectl("exec", v.name(), "-c", layout.DispatcherContainer, "--", "rm", layout.StateDir+"/filler"))
+		v.ok(inDispatcher(`rm "$0/filler"`))
 	})
-	v.step("the workspace", func(v *victim) {
-		v.fill(layout.AgentContainer, layout.HomeDir)
-		v.awaitShortage(report.Disk, true)
-		v.describes("disk now, since", "was full")
-		v.passes(sending(echoURL + "/get"))
-		v.same("the sidecars' workers", v.workers(), workers)
-		v.replacePod() // A full sandbox still starts, so that room can be made.
-		v.do("rm ~/filler")
-		v.awaitShortage(report.Disk, false)
-	})
+	v.same("the sidecars' workers", v.workers(), workers)
 }

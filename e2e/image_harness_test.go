@@ -57,9 +57,11 @@ func (b box) loadedImage(variant string, packages ...string) string {
 		return name
 	}
 	if _, err := os.Stat(archive); err != nil {
-		system := filepath.Join(b.TempDir(), "system.tar")
+		system, keys := filepath.Join(b.TempDir(), "system.tar"), filepath.Join(os.TempDir(), mark()+".gpg")
+		b.ok(rig.Run(exec.Command("install", "-m", "644", filepath.Join(b.Bin, "tools", "debian-archive-keyring.gpg"), keys), "")) // For apt's user.
+		defer os.Remove(keys)
 		b.ok(rig.Run(exec.CommandContext(ctx, "mmdebstrap", append([]string{
-			"--variant=" + variant, "--include=" + include, `--aptopt=Acquire::Retries "3"`, "--dpkgopt=force-unsafe-io",
+			"--keyring=" + keys, "--variant=" + variant, "--include=" + include, `--aptopt=Acquire::Retries "3"`, "--dpkgopt=force-unsafe-io",
 			"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*", "bookworm", system,
 		}, hostMirrors(ctx, "bookworm")...)...), ""))
 		b.must(writeDockerArchive(archive+".partial", name, system))

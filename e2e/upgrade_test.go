@@ -77,6 +77,19 @@ func TestUpgradingTheFirstRelease(t *testing.T) {
 		b.same("the files", b.do(files), kept)
 		b.same("the mode", b.object().Status.NetworkMode, v1alpha1.NetworkAllowlist)
 	})
+	b.run("the volumes move at the next down and up, and then have their limit", func(b box) {
+		cage := func(args ...string) rig.Result { return b.Cage(b.boundedForBuild(), args...) }
+		b.fails(cage("doctor"), "no size limit yet")
+		b.do("fallocate -l 64M /tmp/large")
+		b.ok(cage("down"))
+		up := cage("up")
+		b.ok(up)
+		b.lacks(up.Stderr, "no size limit")
+		b.same("the files", b.do(files+"; cat /tmp/scratch; stat -c %%s /tmp/large"), kept+"\nc\n67108864")
+		b.same("the other sandbox's", b.on("stopped").do(files), kept)
+		b.contains(b.ok(b.cage("logs", "--denied")), world.PasteHost)
+		b.same("the GiB that are left", b.do("df --output=avail -BG /workspace | tr -dc 0-9"), "20")
+	})
 	b.run("the accepted file still applies, and a new sandbox gets the new default", func(b box) {
 		b.contains(b.ok(c.here("create", "new", "--dry-run")), "*.sql")
 		b.contains(b.ok(c.here("create", "new")), "Network mode: RestrictWrites")

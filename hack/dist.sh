@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Lays cage out so that it runs without its checkout.
 #
-#   hack/dist.sh archives VERSION PLATFORM...   OS/ARCH, or "source", into dist/
+#   hack/dist.sh archives VERSION PLATFORM...   OS/ARCH, or "source", into dist/; Linux gets a .deb too
 #   hack/dist.sh install VERSION PREFIX         this machine's, into PREFIX/lib/cage
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -57,6 +57,43 @@ lay_out() {
 	chmod -R u+w,go-w,a+rX "$3"
 }
 
+# add_other_architecture ARCH DIR lets a Mac install on a cluster whose nodes are of the other kind.
+add_other_architecture() {
+	local other=amd64 program
+	[[ $1 == arm64 ]] || other=arm64
+	GOOS=linux GOARCH=$other go build -trimpath -buildvcs=false -ldflags '-s -w' -o "bin/dist/linux-$other/" "${linux_programs[@]}"
+	mkdir "$2/linux-$other"
+	for program in "${linux_programs[@]}"; do cp "bin/dist/linux-$other/${program##*/}" "$2/linux-$other/"; done
+	cp "$2/cage-setup" "$2/linux-$other/"
+}
+
+# package ARCH DIR moves what lay_out made into a Debian package.
+package() {
+	local root=$work/package number=${version#v}
+	[[ $version =~ ^v[0-9] ]] || number=0~$version # Before every release.
+	number=$(sed -E 's/^([0-9.]+)-(alpha|beta|rc)/\1~\2/; s/[-_]/+/g' <<<"$number")
+	mkdir -p "$root"/{DEBIAN,usr/{bin,lib,share/doc/cage}}
+	mv "$2" "$root/usr/lib/cage"
+	ln -s ../lib/cage/cage "$root/usr/bin/cage"
+	cp "$root/usr/lib/cage/NOTICE" "$root/usr/share/doc/cage/copyright"
+	cat >"$root/DEBIAN/control" <<-END
+		Package: cage
+		Version: $number
+		Architecture: $1
+		Maintainer: The cage authors
+		Section: devel
+		Installed-Size: $(du -sk "$root/usr" | cut -f1)
+		Depends: ca-certificates, git, openssh-client
+		Description: sandboxes for coding agents, one for each branch
+	END
+	# shellcheck disable=SC2016 # dpkg gives the script its argument.
+	printf '#!/bin/sh\n[ "$1" != remove ] || rm -rf /usr/lib/cage/tools\n' >"$root/DEBIAN/prerm" # What cage-setup linked.
+	chmod -R go-w,a+rX "$root"
+	chmod 755 "$root/DEBIAN/prerm"
+	dpkg-deb -Zgzip --root-owner-group --build "$root" "$work/dist/cage_${number/\~/.}_$1.deb" >/dev/null
+	rm -rf "$root"
+}
+
 lay_out_source() {
 	local file
 	say "gathering the source"
@@ -73,18 +110,21 @@ archives() {
 		[[ $platform =~ ^((linux|darwin)/(amd64|arm64)|source)$ ]] ||
 			die "unknown platform $(printf %q "$platform"): use linux/ or darwin/ with amd64 or arm64, or source"
 	done
+	[[ $* != *linux/* ]] || type -P dpkg-deb >/dev/null || die "the packages for Linux need dpkg-deb"
 	[[ $(tar --version) == *GNU* ]] || owner=(--uid 0 --gid 0 --no-xattrs)
 	mkdir "$work/dist"
 	for platform; do
 		name=cage-$version-${platform/\//-}
 		if [[ $platform == source ]]; then lay_out_source "$work/$name"; else lay_out "${platform%/*}" "${platform#*/}" "$work/$name"; fi
+		[[ $platform != darwin/* ]] || add_other_architecture "${platform#*/}" "$work/$name"
 		COPYFILE_DISABLE=1 tar -c -z "${owner[@]}" -C "$work" -f "$work/dist/$name.tar.gz" "$name"
+		[[ $platform != linux/* ]] || package "${platform#*/}" "$work/$name"
 		rm -rf "${work:?}/$name"
 	done
-	(cd "$work/dist" && if type -P sha256sum >/dev/null; then sha256sum -- *.tar.gz; else shasum -a 256 -- *.tar.gz; fi) >"$work/dist/SHA256SUMS"
+	(cd "$work/dist" && if type -P sha256sum >/dev/null; then sha256sum -- cage*; else shasum -a 256 -- cage*; fi) >"$work/dist/SHA256SUMS"
 	rm -rf dist
 	mv "$work/dist" dist
-	say "wrote $# archives and SHA256SUMS in dist/"
+	say "wrote the files in dist/"
 }
 
 install_in() {

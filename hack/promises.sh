@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# hack/promises.sh INSTANCE tests the six promises on a running VM instance,
+# hack/promises.sh INSTANCE tests the promises and the limits on a running VM instance,
 # with the practice world inside the VM. Meanwhile the instance resolves names
 # there and trusts that world's CA, and afterwards it has neither a resolver nor
 # extra CAs of its own, so it must be a spare one.
@@ -26,4 +26,4 @@ finish() {
 trap finish EXIT
 hack/vm-world.sh up "$ssh_config" "$world"
 "${cage[@]}" up --dns 203.0.113.53 --extra-ca "$world/ca.pem"
-go test -tags e2e -count=1 -v -parallel 2 -timeout 45m -run '^TestPromise' ./e2e -instance "$1" -world "$world"
+(cd e2e && ../bin/e2e.test -test.v -test.parallel 1 -test.timeout 90m -test.run '^Test(Promise|Limit)' -instance "$1" -world "$world")

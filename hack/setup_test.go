@@ -3,9 +3,6 @@
 package hack
 
 import (
-	"archive/tar"
-	"bytes"
-	"compress/gzip"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -14,7 +11,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"runtime"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -23,48 +20,70 @@ import (
 )
 
 const (
-	ghArchive   = "/gh/v2.102.0/gh_2.102.0_linux_" + runtime.GOARCH + ".tar.gz"
-	ghSums      = "/gh/v2.102.0/gh_2.102.0_checksums.txt"
-	lintArchive = "/lint/v2.12.2/golangci-lint-2.12.2-linux-" + runtime.GOARCH + ".tar.gz"
-	lintSums    = "/lint/v2.12.2/golangci-lint-2.12.2-checksums.txt"
-	kubeFolder  = "/kube/v1.34.3/bin/linux/" + runtime.GOARCH + "/"
 	cachedGraph = "cache/cage/tools/github-schema-16.0.0.graphql"
+
+	// micromamba installs each package as programs that name it, with the record that the real one leaves.
+	micromamba = `#!/bin/bash
+echo "$*" >>"$HOME/micromamba.log"
+prefix=${*: -4:1}
+mkdir -p "$prefix/bin"
+for spec; do
+	[[ $spec == *==* ]] || continue
+	read -r _ package version programs _ sum < <(grep -E "^[a-z,]+ +${spec%%==*} " "$HOME/checkout/hack/setup.sh")
+	echo "\"${CONDA_SUM:-$sum}\"" >"$prefix/conda-meta/$package-$version-0.json"
+	for program in ${programs//,/ }; do echo "conda $package" >"$prefix/bin/$program"; done
+done`
 )
 
-// machine is a checkout, a cache and a PATH of the test's own. The real apt,
-// sudo, npm and micromamba are not on that PATH.
+// machine is a checkout, a cache and a PATH of the test's own. The real apt-get, sudo, npm and micromamba
+// are not on that PATH. Its script is the real one, with the checksums of what the test serves.
 type machine struct {
 	t        *testing.T
 	dir      string
-	releases map[string]string
+	env      []string
+	files    map[string]string
 	requests atomic.Int32
 }
 
 func newMachine(t *testing.T) *machine {
-	m := &machine{t: t, dir: filepath.Join(t.TempDir(), "with space"), releases: map[string]string{}}
-	script, err := os.ReadFile("setup.sh")
-	m.must(err)
-	m.write("checkout/hack/setup.sh", string(script))
+	t.Parallel()
+	m := &machine{t: t, dir: filepath.Join(t.TempDir(), "with space"), files: map[string]string{}}
 	m.write(cachedGraph, "type Query")
-	for _, name := range []string{"git", "git-lfs", "openssl", "tmux", "ssh", "scp", "sftp", "ssh-agent", "npm", "python3"} {
+	for name := range strings.FieldsSeq("git git-lfs openssl tmux ssh-agent ps python3 mmdebstrap apt-get") {
 		m.program(name, "")
 	}
-	m.program("etcd", "echo etcd Version: 3.5.16")
-	m.program("shellcheck", "echo version: 0.9.0")
-	for name := range strings.FieldsSeq(`chmod curl dirname env flock gzip ln mkdir mv readlink realpath rm
-		sha256sum sha512sum sort tail tar touch uname`) {
+	for name := range strings.FieldsSeq(`chmod cp curl dirname dpkg-deb env flock grep gzip install ln mkdir mktemp mv readlink realpath rm
+		sed sha256sum sha512sum sort tail tar touch uname`) {
 		real, err := exec.LookPath(name)
 		m.must(err)
 		m.must(os.Symlink(real, filepath.Join(m.dir, "path", name)))
 	}
+	m.files["micromamba"] = micromamba
+	m.files["debian-archive-keyring"] = m.debianPackage("usr/share/keyrings/debian-archive-keyring.gpg", "Debian's keys")
+	m.files["etcd-server"] = m.debianPackage("usr/bin/etcd", "Debian's etcd")
 
-	m.publishArchive(ghArchive, ghSums, "gh_2.102.0_linux_"+runtime.GOARCH+"/bin/gh", "released gh")
-	m.publishArchive(lintArchive, lintSums, "golangci-lint-2.12.2-linux-"+runtime.GOARCH+"/golangci-lint", "released golangci-lint")
-	for _, name := range []string{"kubectl", "kube-apiserver"} {
-		m.releases[kubeFolder+name] = "released " + name
-		m.releases[kubeFolder+name+".sha256"] = fmt.Sprintf("%x", sha256.Sum256([]byte("released "+name)))
+	real, err := os.ReadFile("setup.sh")
+	m.must(err)
+	script := strings.ReplaceAll(string(real), ":/usr/local/sbin:/usr/sbin:/sbin", "")
+	for name, pattern := range map[string]string{
+		"micromamba": `(micromamba_sha256=)\w{64}()`, "debian-archive-keyring": `(keyring.gpg\n\t)\w{64} \w{64}`, "etcd-server": `(bin/etcd\n\t)\w{64} \w{64}`,
+	} {
+		sum := fmt.Sprintf("%x", sha256.Sum256([]byte(m.files[name])))
+		if name != "micromamba" {
+			sum += " " + sum
+		}
+		script = regexp.MustCompile(pattern).ReplaceAllString(script, "${1}"+sum)
 	}
+	m.write("checkout/hack/setup.sh", script)
 	return m
+}
+
+func (m *machine) debianPackage(file, content string) string {
+	m.write("package/DEBIAN/control", "Package: test\nVersion: 1\nArchitecture: all\n")
+	m.write("package/"+file, content)
+	archive, err := exec.Command("bash", "-ec", `cd "$0"; chmod -R 755 package; dpkg-deb -Zgzip -b package p.deb >&2; cat p.deb; rm -r package`, m.dir).Output()
+	m.must(err)
+	return string(archive)
 }
 
 func (m *machine) must(err error) {
@@ -83,22 +102,10 @@ func (m *machine) program(name, script string) {
 	m.write("path/"+name, "#!/bin/sh\n"+script+"\n")
 }
 
-func (m *machine) publishArchive(name, sums, member, content string) {
-	var archive bytes.Buffer
-	zipped := gzip.NewWriter(&archive)
-	files := tar.NewWriter(zipped)
-	m.must(files.WriteHeader(&tar.Header{Name: member, Mode: 0o755, Size: int64(len(content))}))
-	fmt.Fprint(files, content)
-	m.must(files.Close())
-	m.must(zipped.Close())
-	m.releases[name] = archive.String()
-	m.releases[sums] = fmt.Sprintf("%x  %s\n%x  other.zip\n", sha256.Sum256(archive.Bytes()), path.Base(name), sha256.Sum256(nil))
-}
-
 func (m *machine) setup(groups ...string) (string, error) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		m.requests.Add(1)
-		content, ok := m.releases[r.URL.Path]
+		content, ok := m.files[regexp.MustCompile(`_.*|-linux.*`).ReplaceAllString(path.Base(r.URL.Path), "")]
 		if !ok {
 			w.WriteHeader(http.StatusNotFound)
 		}
@@ -108,8 +115,9 @@ func (m *machine) setup(groups ...string) (string, error) {
 	cmd := exec.Command("bash", append([]string{filepath.Join(m.dir, "checkout/hack/setup.sh")}, groups...)...)
 	cmd.Env = []string{
 		"PATH=" + filepath.Join(m.dir, "path"), "HOME=" + m.dir, "XDG_CACHE_HOME=" + filepath.Join(m.dir, "cache"),
-		"CAGE_GH_URL=" + server.URL + "/gh", "CAGE_GOLANGCI_URL=" + server.URL + "/lint", "CAGE_KUBERNETES_URL=" + server.URL + "/kube",
+		"CAGE_MICROMAMBA_URL=" + server.URL, "CAGE_SNAPSHOT_URL=" + server.URL, "no_proxy=127.0.0.1",
 	}
+	cmd.Env = append(cmd.Env, m.env...)
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }
@@ -146,10 +154,12 @@ func (m *machine) wantTools(want map[string]string) {
 
 func TestSetupDownloadsOnceAndThenIsSilent(t *testing.T) {
 	m := newMachine(t)
+	// As on a machine with Docker, or with npm from nvm.
+	m.program("kubectl", "echo the machine's own")
+	m.program("npm", "echo the machine's own")
 	want := map[string]string{
-		"gh": "released gh", "kubectl": "released kubectl", "kube-apiserver": "released kube-apiserver",
-		"golangci-lint": "released golangci-lint", "github-schema.graphql": "type Query",
-		"etcd": "echo etcd Version: 3.5.16", "shellcheck": "echo version: 0.9.0",
+		"gh": "conda gh", "npm": "conda nodejs", "kubectl": "conda kubernetes-client", "golangci-lint": "conda golangci-lint",
+		"github-schema.graphql": "type Query", "etcd": "Debian's etcd", "debian-archive-keyring.gpg": "Debian's keys",
 	}
 	m.succeeds("unit", "lint")
 	m.wantTools(want)
@@ -164,55 +174,42 @@ func TestSetupDownloadsOnceAndThenIsSilent(t *testing.T) {
 	}
 }
 
-func TestSetupRefusesABadDownload(t *testing.T) {
-	tests := []struct{ name, file, content, tool string }{
-		{"changed program", kubeFolder + "kubectl", "changed", "kubectl"},
-		{"changed archive", ghArchive, "changed", "gh"},
-		{"empty checksum", kubeFolder + "kubectl.sha256", "", "kubectl"},
-		{"archive not in the list", lintSums, strings.Repeat("0", 64) + "  other.zip\n", "golangci-lint"},
-	}
-	for _, tt := range tests {
-		t.Run(tt.name, func(t *testing.T) {
+func TestSetupRefusesAChangedDownload(t *testing.T) {
+	for file, tool := range map[string]string{"micromamba": "gh", "etcd-server": "etcd"} {
+		t.Run(file, func(t *testing.T) {
 			m := newMachine(t)
-			good := m.releases[tt.file]
-			m.releases[tt.file] = tt.content
-			m.fails("does not match its published checksum", "unit", "lint")
-			m.wantTools(map[string]string{tt.tool: ""})
+			good := m.files[file]
+			m.files[file] += "changed"
+			m.fails("pinned checksum", "unit")
+			m.wantTools(map[string]string{tool: ""})
 
-			m.releases[tt.file] = good
-			m.succeeds("unit", "lint")
-			m.wantTools(map[string]string{tt.tool: "released " + tt.tool})
+			m.files[file] = good
+			m.succeeds("unit")
+			m.wantTools(map[string]string{"gh": "conda gh", "etcd": "Debian's etcd"})
 		})
 	}
+	t.Run("from conda-forge", func(t *testing.T) {
+		m := newMachine(t)
+		m.env = []string{"CONDA_SUM=other"}
+		m.fails("gh does not match its pinned checksum", "unit")
+		m.wantTools(map[string]string{"gh": ""})
+	})
 }
 
 func TestSetupNamesADownloadThatFails(t *testing.T) {
 	m := newMachine(t)
-	delete(m.releases, ghArchive)
-	m.fails("error: cannot download http://", "unit")
-	m.wantTools(map[string]string{"gh": ""})
+	delete(m.files, "micromamba")
+	m.fails("error: cannot download micromamba from http://", "unit")
 }
 
-func TestSetupTakesFromPathOnlyWhatFits(t *testing.T) {
+func TestSetupGetsGoOnlyIfTheMachinesCannotBuildCage(t *testing.T) {
 	m := newMachine(t)
-	m.program("kubectl", "echo Client Version: v1.34.1")
-	m.program("kube-apiserver", "echo Kubernetes v1.30.3")
-	m.program("gh", "echo gh version 2.23.0")
-	m.program("golangci-lint", "echo golangci-lint has version 2.12.2 built with go1.26.2")
-	m.succeeds("unit", "lint")
-	m.wantTools(map[string]string{
-		"kubectl": "echo Client Version: v1.34.1", "golangci-lint": "echo golangci-lint has version 2.12.2 built with go1.26.2",
-		"kube-apiserver": "released kube-apiserver", "gh": "released gh",
-	})
-}
-
-func TestSetupPrefersMicromambaAndSurvivesItsFailure(t *testing.T) {
-	m := newMachine(t)
-	m.program("micromamba", `prefix=$5; shift 5
-		[ "$*" = "--override-channels --channel conda-forge gh==2.102.0" ] || exit 1
-		mkdir -p "$prefix/bin" && echo conda gh >"$prefix/bin/gh" && chmod +x "$prefix/bin/gh"`)
-	m.succeeds("unit")
-	m.wantTools(map[string]string{"gh": "conda gh", "kubectl": "released kubectl"})
+	m.program("go", "")
+	m.succeeds("build")
+	m.wantTools(map[string]string{"go": ""})
+	m.program("go", "echo 'invalid go version' >&2; exit 1")
+	m.succeeds("build")
+	m.wantTools(map[string]string{"go": "conda go-nocgo"})
 }
 
 func TestSetupRefusesAChangedSchema(t *testing.T) {
@@ -226,17 +223,13 @@ func TestSetupRefusesAChangedSchema(t *testing.T) {
 func TestSetupInstallsOnlyMissingPackagesAndNoService(t *testing.T) {
 	m := newMachine(t)
 	m.must(os.Remove(filepath.Join(m.dir, "path/git-lfs")))
-	m.program("etcd", "echo etcd Version: 3.3.25")
-	m.program("sudo", `exec "$@"`)
-	m.program("apt-get", `echo "$*" >>"$HOME/apt.log"`)
-	m.program("dpkg-deb", `mkdir -p "$3/usr/bin"; cd "$3/usr/bin"
-		printf '#!/bin/sh\necho etcd Version: 3.4.23\n' >etcd; chmod +x etcd`)
+	m.program("sudo", `shift; exec "$@"`)
+	m.program("apt-get", `[ "$1" = indextargets ] || echo "$*" >>"$HOME/apt.log"`)
 	m.succeeds("unit")
-	m.wantTools(map[string]string{"etcd": "echo etcd Version: 3.4.23"})
 
 	log, err := os.ReadFile(filepath.Join(m.dir, "apt.log"))
 	m.must(err)
-	want := "update\ninstall --yes --no-install-recommends --no-remove git-lfs ca-certificates\ndownload etcd-server\n"
+	want := "update\ninstall --yes --no-install-recommends --no-remove git-lfs\n"
 	if diff := cmp.Diff(want, strings.ReplaceAll(string(log), "-o DPkg::Lock::Timeout=300 ", "")); diff != "" {
 		t.Errorf("apt-get calls (-want +got):\n%s", diff)
 	}
@@ -244,7 +237,8 @@ func TestSetupInstallsOnlyMissingPackagesAndNoService(t *testing.T) {
 
 func TestSetupUnpacksThePeersAndInstallsNeither(t *testing.T) {
 	m := newMachine(t)
-	m.program("sudo", `exec "$@"`)
+	m.program("sudo", `shift; exec "$@"`)
+	m.must(os.Remove(filepath.Join(m.dir, "path/dpkg-deb")))
 	m.program("apt-get", `case "$*" in
 		--simulate*) printf 'Inst libecap3 (1.0 Debian)\nInst perl [5.36] (5.37 Debian)\nConf libecap3 (1.0 Debian)\n' ;;
 		download*) shift; for package; do touch "$package.deb"; done ;;

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Builds the small cloud image that `make test-vm` boots in place of Ubuntu's,
+# Builds the Debian 13 cloud image that `make test-vm` boots in place of Ubuntu's,
 # from this machine's Debian mirror, and prints its path. It needs root.
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin
 
-readonly packages=cloud-guest-utils,cloud-init,dbus,e2fsprogs,fdisk,git,ifupdown,iproute2,isc-dhcp-client,linux-image-cloud-amd64,nftables,openssh-server,sudo,systemd-sysv,udev
-readonly boot_mib=64 root_mib=1400
+readonly packages=apparmor,ca-certificates,cloud-guest-utils,cloud-init,curl,dbus,dhcpcd-base,e2fsprogs,fdisk,git,ifupdown,iproute2,linux-image-cloud-amd64,mmdebstrap,nftables,openssh-server,sudo,systemd-sysv,udev
+readonly boot_mib=96 root_mib=1400
 
+hack=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 recipe=$(sha256sum <"${BASH_SOURCE[0]}")
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/cage/test-vm
 image=$cache/${recipe:0:16}.img
@@ -21,13 +22,11 @@ trap 'rm -rf --one-file-system "$work"' EXIT
 chmod 755 "$work"
 cd "$work"
 
-suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-eval "$(apt-config shell http_proxy Acquire::http::Proxy)"
-# shellcheck disable=SC2016 # apt expands these.
-apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Created-By: Packages' 'Origin: Debian' 'Component: main' | sort -u |
-	http_proxy=${http_proxy:-} mmdebstrap --quiet --variant=apt --include=$packages --dpkgopt=force-unsafe-io "$suite" root - >&2
+"$hack/debian-root.sh" trixie $packages root >&2
 
 rm -f root/etc/ssh/ssh_host_* root/etc/apt/sources.list root/etc/apt/sources.list.d/*
+echo 'deb [trusted=yes] http://packages.invalid/ ./' >root/etc/apt/sources.list # The lab's proxy serves it.
+rm -f root/etc/apt/apt.conf.d/99mmdebstrap
 : >root/etc/machine-id
 : >root/etc/resolv.conf
 echo 'LABEL=root / ext4 defaults 0 0' >root/etc/fstab

@@ -2,13 +2,14 @@
 # Runs as root in cage's VM, one step at a time. Every step is safe to repeat
 # and to interrupt. Only a step's result goes to stdout.
 #
-#   provision.sh secure            close the guest to all but cage
-#   provision.sh microk8s          install and start MicroK8s, to pull images as stdin says
-#   provision.sh addons [DNS]      enable its add-ons, with that resolver upstream
+#   provision.sh secure            close the guest to all but cage, and store the proxy and CAs on stdin
+#   provision.sh microk8s          install and start MicroK8s
+#   provision.sh addons [DNS]      enable its add-ons, with that resolver upstream, and cage's volumes
 #   provision.sh programs          print the digest of the programs that it has
 #   provision.sh receive DIGEST    replace them with the archive on stdin
 #   provision.sh images            build and import the images, and print their names
 #   provision.sh change-images     build, load or remove an image, as the request on stdin says
+#   provision.sh ranges            print the address ranges of pods and Services
 #   provision.sh kubeconfig        print an administrator's kubeconfig
 #   provision.sh inspect           fail unless the guest is as the steps left it
 #   provision.sh stored-images     list the node's images
@@ -18,15 +19,45 @@ readonly channel=1.36/stable node_name=cage
 # The tests give a folder in place of /.
 readonly root=${CAGE_GUEST_ROOT:-}
 readonly programs=$root/opt/cage snap_data=$root/var/snap/microk8s
+readonly args=$snap_data/current/args uplink_env=$root/etc/cage/containerd-env extra_cas=$root/etc/cage/extra-cas/extra.pem
 export PATH=$PATH:$root/snap/bin DEBIAN_FRONTEND=noninteractive LC_ALL=C
 
 die() { printf 'error: %s\n' "$*" >&2 && exit 1; }
 have() { type -P "$1" >/dev/null; }
 kubectl() { microk8s kubectl "$@"; }
 
+# outward COMMAND... runs a command that reaches the internet, through the instance's proxy.
+outward() (
+	set -a
+	# shellcheck disable=SC1090 # store_uplink writes it.
+	[[ ! -e $uplink_env ]] || . "$uplink_env"
+	set +a
+	# apt and curl read only these.
+	# shellcheck disable=SC2153 # That file sets it.
+	[[ -z ${HTTPS_PROXY:-} ]] || export http_proxy=$HTTPS_PROXY https_proxy=$HTTPS_PROXY no_proxy=${NO_PROXY//\*/}
+	"$@"
+)
+
+# retry SECONDS COMMAND... passes as soon as the command does.
+retry() {
+	local deadline=$((SECONDS + $1))
+	until "${@:2}"; do
+		((SECONDS < deadline)) || return 1
+		sleep 2
+	done
+}
+
+# apt waits for no lock in an update. Any other failure shows in the install.
+apt_update() {
+	local output
+	output=$(outward apt-get update 2>&1) || true
+	echo "$output"
+	[[ $output != *'Could not get lock'* ]]
+}
+
 apt_install() {
-	apt-get -o DPkg::Lock::Timeout=600 update || true
-	apt-get -o DPkg::Lock::Timeout=600 install --yes --no-install-recommends "$@" || die "cannot install $*"
+	retry 600 apt_update || die "another apt-get has held its lock for 10 minutes"
+	outward apt-get -o DPkg::Lock::Timeout=600 install --yes --no-install-recommends --no-remove "$@" || die "cannot install $*; behind a proxy, give cage up --proxy"
 }
 
 # put PATH replaces a file with stdin, all at once.
@@ -34,6 +65,16 @@ put() {
 	mkdir -p "${1%/*}"
 	cat >"$1.new"
 	mv "$1.new" "$1"
+}
+
+# once FUNCTION FILE... calls a function, unless it has passed since the files last changed.
+once() {
+	local record=$root/etc/cage/$1.sha256 sum
+	sum=$(cat "${@:2}" | sha256sum)
+	[[ $(cat "$record" 2>/dev/null) != "$sum" ]] || return 0
+	rm -f "$record"
+	"$1"
+	put "$record" <<<"$sum"
 }
 
 # The guest
@@ -82,7 +123,7 @@ raise_firewall() {
 				type filter hook input priority filter - 10
 				iifname "lo" accept
 				ct state established,related accept
-				iifname != "$uplink" tcp dport 22 drop
+				iifname != "$uplink" tcp dport { 22, 25000 } drop comment "ssh, and the cluster agent of MicroK8s"
 				iifname != "$uplink" accept
 				tcp dport { 22, 16443 } accept
 				udp dport 68 accept
@@ -118,11 +159,28 @@ raise_firewall() {
 	systemctl enable cage-firewall.service
 }
 
+# store_uplink reads variables, one a line, and the CAs that follow an empty line.
+store_uplink() (
+	local line
+	umask 077
+	# MicroK8s reads the file as a script.
+	while IFS= read -r line && [[ -n $line ]]; do printf '%s=%q\n' "${line%%=*}" "${line#*=}"; done | put "$uplink_env"
+	put "$extra_cas"
+)
+
+trust_cas() {
+	put "$root/usr/local/share/ca-certificates/cage.crt" <"$extra_cas"
+	[[ -s $extra_cas ]] || rm "$root/usr/local/share/ca-certificates/cage.crt"
+	update-ca-certificates --fresh
+}
+
 step_secure() {
+	store_uplink <<<"$(cat)"
 	# A failure of cloud-init's lasts until the next boot, and the steps check all that they need.
 	if have cloud-init; then cloud-init status --wait || echo "warning: see /var/log/cloud-init.log"; fi
 	check_mounts
 	close_sshd
+	once trust_cas "$extra_cas"
 	raise_firewall
 	# The node's name, its certificate and its volumes all depend on the host name.
 	[[ $(hostname) == "$node_name" ]] || hostnamectl set-hostname $node_name
@@ -135,7 +193,7 @@ step_secure() {
 check_arguments() {
 	local service flag
 	while read -r service flag; do
-		grep -qxE -- "${flag%%=*}[= ]\"?${flag#*=}\"?" "$snap_data/current/args/$service" || die "MicroK8s runs $service without $flag"
+		grep -qxE -- "${flag%%=*}[= ]\"?${flag#*=}\"?" "$args/$service" || die "MicroK8s runs $service without $flag"
 	done <<-END
 		kube-apiserver --authorization-mode=RBAC,Node
 		kubelet --authorization-mode=Webhook
@@ -145,6 +203,7 @@ check_arguments() {
 
 install_microk8s() {
 	# The snap applies this before any service starts. It replaces the bundled file, whose DNS flags it repeats.
+	# The default range for pods, 10.1.0.0/16, would hide many a company's hosts.
 	put "$snap_data/common/.microk8s.yaml" <<-END
 		version: 0.1.0
 		extraKubeAPIServerArgs:
@@ -155,38 +214,55 @@ install_microk8s() {
 		  --cluster-dns: 10.152.183.10
 		  --authorization-mode: Webhook
 		  --pod-max-pids: "4096"
-		extraMicroK8sClusterAgentArgs:
-		  --bind: 127.0.0.1:25000
+		  --config: /etc/cage/kubelet.yaml
+		extraCNIEnv:
+		  IPv4_CLUSTER_CIDR: 10.213.0.0/22
 		extraKubeControllerManagerArgs:
 		  --bind-address: 127.0.0.1
 		extraKubeSchedulerArgs:
 		  --bind-address: 127.0.0.1
 	END
-	snap install microk8s --classic --channel=$channel
+	snap install microk8s --classic --channel=$channel || die "cannot install MicroK8s; behind a proxy, give cage up --proxy"
 }
 
-# set_pulls SETTINGS gives containerd its variables, one a line, and the CAs that follow an empty line.
-# Containers go on running while it restarts.
-set_pulls() {
-	local env=$snap_data/current/args/containerd-env own=$root/etc/cage/containerd-env applied=$root/etc/cage/pulls.sha256 line
-	[[ -n $1 || -e $own ]] || return 0
-	[[ $(cat "$applied" 2>/dev/null) != "$(sha256sum <<<"$1")" ]] || return 0
-	rm -f "$applied"
-	(
-		umask 077
-		# MicroK8s reads the file as a script.
-		while IFS= read -r line && [[ -n $line ]]; do printf '%s=%q\n' "${line%%=*}" "${line#*=}"; done | put "$own"
-		put "$root/etc/cage/extra-cas/extra.pem"
-	) <<<"$1"
-	grep -qsxF ". $own" "$env" || printf '\n. %s\n' "$own" >>"$env"
-	snap restart microk8s.daemon-containerd
-	sha256sum <<<"$1" | put "$applied"
+# "snap set system proxy" would give the proxy to all of Kubernetes too.
+restart_snapd() {
+	(umask 077 && outward printenv | sed -n '/^\(https\?\|no\)_proxy=/p' | put "$root/etc/cage/snapd-env")
+	put "$root/etc/systemd/system/snapd.service.d/cage.conf" <<<$'[Service]\nEnvironmentFile=/etc/cage/snapd-env'
+	systemctl daemon-reload
+	systemctl try-restart snapd
+}
+
+# Containers go on running while these two restart.
+restart_containerd() { snap restart microk8s.daemon-containerd; }
+restart_kubelet() { snap restart microk8s.daemon-kubelite; }
+
+# add_line FILE LINE
+add_line() { grep -qsxF -- "$2" "$1" || printf '\n%s\n' "$2" >>"$1"; }
+
+# configure_node also brings the VMs of earlier releases up to date: the launch file is read only once.
+configure_node() {
+	local runc='[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]'
+	"$programs/cage-guest" runtime | put "$root/etc/cage/runc.next"
+	chmod 755 "$root/etc/cage/runc.next"
+	mv "$root/etc/cage/runc.next" "$root/etc/cage/runc"
+	grep -qF "$runc" "$args/containerd-template.toml" || printf '\n%s\nBinaryName = "/etc/cage/runc"\n' "$runc" >>"$args/containerd-template.toml"
+	add_line "$args/containerd-env" ". $uplink_env"
+	once restart_containerd "$uplink_env" "$extra_cas" "$args/containerd-template.toml"
+	add_line "$args/kubelet" --config=/etc/cage/kubelet.yaml
+	once restart_kubelet "$root/etc/cage/kubelet.yaml"
 }
 
 step_microk8s() {
-	local pulls
-	pulls=$(cat)
+	# By default, one process that runs out of memory would end its whole container.
+	put "$root/etc/cage/kubelet.yaml" <<-END
+		apiVersion: kubelet.config.k8s.io/v1beta1
+		kind: KubeletConfiguration
+		singleProcessOOMKill: true
+		containerLogMonitorInterval: 3s
+	END
 	have snap || apt_install snapd
+	once restart_snapd "$uplink_env" "$extra_cas"
 	snap wait system seed.loaded
 	snap watch --last='install?' || true # snapd carries on with an install whose client was interrupted.
 	snap list microk8s &>/dev/null || install_microk8s
@@ -194,13 +270,13 @@ step_microk8s() {
 	# Without this, a new address makes MicroK8s kill every container.
 	put "$snap_data/current/var/lock/no-cert-reissue" </dev/null
 	check_arguments
-	set_pulls "$pulls"
+	configure_node
 	# "status" succeeds on a stopped MicroK8s, so it proves nothing alone.
 	[[ ! -e $snap_data/current/var/lock/stopped.lock ]] || microk8s start
 	# The certificate lasts a year, and nothing else renews it.
 	openssl x509 -noout -checkend $((30 * 86400)) -in "$snap_data/current/certs/server.crt" || microk8s refresh-certs --cert server.crt
 	microk8s status --wait-ready --timeout 600 || die "MicroK8s is not ready after 10 minutes"
-	kubectl get --raw /readyz
+	retry 300 kubectl get --raw /readyz || die "the API server is not ready after 5 minutes"
 }
 
 set_resolver() {
@@ -213,13 +289,53 @@ set_resolver() {
 	kubectl -n kube-system rollout restart deploy/coredns
 }
 
+# cage's provisioner takes over the folder and the volumes of MicroK8s's, which enforces no size.
+start_volumes() {
+	local dir=/var/snap/microk8s/common/default-storage
+	# Disabling that add-on would delete its volumes.
+	kubectl -n kube-system delete --ignore-not-found deploy/hostpath-provisioner
+	# This one runs only at boot, when no pod is using a volume.
+	put "$root/etc/systemd/system/cage-open-volumes.service" <<-END
+		[Unit]
+		Description=Mount cage's volumes
+		Before=snap.microk8s.daemon-kubelite.service cage-volumes.service
+
+		[Service]
+		Type=oneshot
+		RemainAfterExit=yes
+		ExecStart=/opt/cage/cage-guest open $dir
+
+		[Install]
+		WantedBy=multi-user.target
+	END
+	put "$root/etc/systemd/system/cage-volumes.service" <<-END
+		[Unit]
+		Description=Provide and limit cage's volumes
+		StartLimitIntervalSec=0
+
+		[Service]
+		ExecStart=/opt/cage/cage-guest volumes $dir /var/snap/microk8s/current/credentials/client.config
+		Restart=always
+		RestartSec=1
+
+		[Install]
+		WantedBy=multi-user.target
+	END
+	mkdir -p "$root$dir"
+	systemctl daemon-reload
+	systemctl enable cage-open-volumes.service cage-volumes.service
+	systemctl restart cage-volumes.service
+}
+
 step_addons() {
 	local addon workload
-	for addon in rbac dns hostpath-storage; do microk8s enable $addon; done
+	for addon in rbac dns; do microk8s enable $addon; done
 	set_resolver "${1:-/etc/resolv.conf}"
+	once start_volumes "$programs/digest" "${BASH_SOURCE[0]}"
 	# "enable" succeeds even for an add-on that it does not know.
-	for workload in ds/calico-node deploy/coredns deploy/hostpath-provisioner; do
-		kubectl -n kube-system rollout status --timeout=600s $workload
+	for workload in ds/calico-node deploy/coredns; do
+		kubectl -n kube-system rollout status --timeout=600s $workload ||
+			die "$workload does not start: $(kubectl -n kube-system get events --field-selector type=Warning --sort-by .lastTimestamp -o 'jsonpath={.items[-1:].message}')"
 	done
 }
 
@@ -227,22 +343,27 @@ step_addons() {
 
 step_programs() { [[ ! -f $programs/digest ]] || cat "$programs/digest" >&3; }
 
+# containerd needs cage-guest whenever a container starts, so each program is replaced in one step.
 step_receive() {
-	rm -rf "$programs"
-	mkdir -p "$programs"
-	cat >"$programs/all.tar"
-	[[ $(sha256sum <"$programs/all.tar") == "$1 "* ]] || die "cage's programs did not arrive whole"
-	tar --extract --no-same-owner --directory "$programs" --file "$programs/all.tar"
-	rm "$programs/all.tar"
+	local new=$programs.new
+	rm -rf "$new" "$programs/digest"
+	mkdir -p "$new" "$programs"
+	cat >"$new/.tar"
+	[[ $(sha256sum <"$new/.tar") == "$1 "* ]] || die "cage's programs did not arrive whole"
+	tar --extract --no-same-owner --directory "$new" --file "$new/.tar"
+	mv "$new"/* "$programs/"
+	rm -r "$new"
 	echo "$1" | put "$programs/digest"
 }
 
 step_images() {
-	"$programs/cage-setup" images
-	"$programs/cage-guest" >&3
+	outward "$programs/cage-setup" images
+	outward "$programs/cage-guest" images >&3
 }
 
-step_change-images() { "$programs/cage-guest" change >&3; }
+step_change-images() { outward "$programs/cage-guest" change >&3; }
+
+step_ranges() { sed -n 's/^IPv4_\(CLUSTER\|SERVICE\)_CIDR="\?\([0-9./]*\).*/\2/p' "$args/cni-env" >&3; }
 
 step_kubeconfig() { microk8s config --use-loopback >&3; }
 
@@ -256,6 +377,7 @@ step_inspect() {
 	nft list table inet cage >/dev/null || die "the VM's firewall is not loaded"
 	have microk8s || die "MicroK8s is not installed"
 	check_arguments
+	systemctl is-active cage-volumes.service || die "cage's volume service is not running"
 	free=$(df --output=avail --block-size=1M "$snap_data" | tail -n 1)
 	((free >= 2048)) || die "the VM's disk has only $((free)) MiB free"
 	echo "$((free / 1024)) GiB of disk free" >&3

@@ -78,6 +78,9 @@ const (
 	BrowserPolicyName = "browser-policy.json"
 	// GitConfigName, in KitDir, is git's system configuration.
 	GitConfigName = "gitconfig"
+	// LayerDir, in a service's container too, is a folder of the workspace's volume. cage's own nodes
+	// take the mount away, and keep there what the container writes outside its volumes.
+	LayerDir = "/opt/cage-layer"
 	// SessionDir is where the sandbox's ConfigMap is mounted.
 	SessionDir = "/etc/cage-session"
 	// SessionKey is the ConfigMap key, and so the file name, of the session.

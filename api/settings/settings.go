@@ -41,7 +41,9 @@ type Settings struct {
 	Architecture string `json:"architecture,omitempty"`
 	// PullSecret, if set, is the Docker configuration, with its password, that pulls the images.
 	PullSecret string `json:"pullSecret,omitempty"`
-	Floor      Floor  `json:"floor,omitzero"`
+	// StorageClass, if set, is the default of spec.workspace.storageClassName.
+	StorageClass *string `json:"storageClass,omitempty"`
+	Floor        Floor   `json:"floor,omitzero"`
 }
 
 // Decode reads and checks settings.

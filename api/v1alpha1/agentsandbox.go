@@ -135,11 +135,10 @@ type AgentSandboxSpec struct {
 	// +optional
 	Secrets Secrets `json:"secrets,omitzero"`
 
-	// Workspace is the volume that holds /workspace, the home folder and /tmp. Immutable,
-	// and without effect when the volume is left from an earlier sandbox.
+	// Workspace is the volume that holds /workspace, the home folder and /tmp.
 	// +optional
 	// +kubebuilder:default={}
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="workspace is immutable"
+	// +kubebuilder:validation:XValidation:rule="has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)",message="workspace.storageClassName is immutable"
 	Workspace Workspace `json:"workspace,omitzero"`
 
 	// Pod sizes and places the pod. Applied at the next restart.
@@ -168,13 +167,14 @@ type RefName string
 
 // Workspace is the volume that holds /workspace, the home folder and /tmp.
 type Workspace struct {
-	// Size is the storage to request. Default: 20Gi.
+	// Size is the storage to request. Live, if the storage class can grow; a volume never shrinks. Default: 20Gi.
 	// +optional
 	// +kubebuilder:default="20Gi"
 	// +kubebuilder:validation:XValidation:rule="type(self) == int || self.matches('^[0-9.]{1,20}[A-Za-z]{0,2}$')",message="write it without a sign or an exponent, as in 2, 500m or 4Gi"
 	Size *resource.Quantity `json:"size,omitempty"`
 
-	// StorageClassName is the class of the sandbox's volumes. Default: the cluster's default.
+	// StorageClassName is the class of the sandbox's volumes. Immutable, and without effect when the
+	// volume is left from an earlier sandbox. Default: the installation's, or else the cluster's.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	StorageClassName *string `json:"storageClassName,omitempty"`

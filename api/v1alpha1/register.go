@@ -35,6 +35,8 @@ const (
 	BranchAnnotation = "cage.dev/branch"
 	// HolderAnnotation, on a workspace volume, holds the UID of the AgentSandbox that uses it.
 	HolderAnnotation = "cage.dev/holder"
+	// LimitedAnnotation marks the storage classes and PersistentVolumes whose sizes a node of cage's enforces.
+	LimitedAnnotation = "cage.dev/limited"
 	// ExpiresAnnotation marks the volumes of a sandbox that "cage delete" removed. No new sandbox gets them,
 	// and the operator deletes them at this time, in RFC 3339. The operator cannot set it.
 	ExpiresAnnotation = "cage.dev/expires"

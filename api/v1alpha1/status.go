@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/report"
@@ -42,6 +43,8 @@ const (
 	// ConditionSetUp is true when spec.setup has run and succeeded. It comes from the agent's
 	// container, so it is shown, never trusted. Its reasons are the values of report.SetupState.
 	ConditionSetUp = "SetUp"
+	// ConditionResizing is present while a volume is smaller than the spec asks: true while it grows, false if it cannot.
+	ConditionResizing = "Resizing"
 )
 
 // Condition reasons.
@@ -52,6 +55,8 @@ const (
 	ReasonSuspended = "Suspended"
 	// ReasonPodStarting means that the pod is being made, scheduled or started.
 	ReasonPodStarting = "PodStarting"
+	// ReasonPodDelayed means that the start takes longer than usual, for the cause in the message.
+	ReasonPodDelayed = "PodDelayed"
 	// ReasonPodStopping means that a pod is ending, before its replacement or a suspension.
 	ReasonPodStopping = "PodStopping"
 	// ReasonCloning means that the containers run and the workspace is being prepared.
@@ -93,6 +98,11 @@ const (
 	// ReasonPodCurrent means that a restart would change nothing.
 	ReasonPodCurrent = "PodCurrent"
 
+	// ReasonGrowing means that the storage has been asked for more room.
+	ReasonGrowing = "Growing"
+	// ReasonGrowthRefused means that the storage class or a quota does not allow the size.
+	ReasonGrowthRefused = "GrowthRefused"
+
 	// ReasonNothingLeftOut means that the floor allows all that the sandbox asks for.
 	ReasonNothingLeftOut = "NothingLeftOut"
 	// ReasonUnreadableSecret means that the message names a Secret that is no credential of this version.
@@ -111,7 +121,7 @@ type AgentSandboxStatus struct {
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 
-	// Conditions are Ready, PolicyEnforced, RepositoryReachable, PendingRestart, WithinFloor, CredentialsReadable and SetUp.
+	// Conditions are Ready, PolicyEnforced, RepositoryReachable, PendingRestart, WithinFloor, CredentialsReadable, SetUp and Resizing.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -132,6 +142,10 @@ type AgentSandboxStatus struct {
 	// WorkspaceClaim is the PersistentVolumeClaim with /workspace and the home folder.
 	// +optional
 	WorkspaceClaim string `json:"workspaceClaim,omitempty"`
+
+	// WorkspaceSize is the size that the storage has given that volume.
+	// +optional
+	WorkspaceSize *resource.Quantity `json:"workspaceSize,omitempty"`
 
 	// Rules is the stored policy in words. PolicyEnforced says whether it is in force.
 	// +optional

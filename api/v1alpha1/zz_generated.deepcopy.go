@@ -147,6 +147,11 @@ func (in *AgentSandboxStatus) DeepCopyInto(out *AgentSandboxStatus) {
 		}
 	}
 	in.Floor.DeepCopyInto(&out.Floor)
+	if in.WorkspaceSize != nil {
+		in, out := &in.WorkspaceSize, &out.WorkspaceSize
+		x := (*in).DeepCopy()
+		*out = &x
+	}
 	if in.Rules != nil {
 		in, out := &in.Rules, &out.Rules
 		*out = make([]string, len(*in))

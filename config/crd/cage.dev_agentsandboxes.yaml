@@ -968,16 +968,16 @@ spec:
                 type: boolean
               workspace:
                 default: {}
-                description: |-
-                  Workspace is the volume that holds /workspace, the home folder and /tmp. Immutable,
-                  and without effect when the volume is left from an earlier sandbox.
+                description: Workspace is the volume that holds /workspace, the home
+                  folder and /tmp.
                 properties:
                   size:
                     anyOf:
                     - type: integer
                     - type: string
                     default: 20Gi
-                    description: 'Size is the storage to request. Default: 20Gi.'
+                    description: 'Size is the storage to request. Live, if the storage
+                      class can grow; a volume never shrinks. Default: 20Gi.'
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -985,14 +985,16 @@ spec:
                         or 4Gi
                       rule: type(self) == int || self.matches('^[0-9.]{1,20}[A-Za-z]{0,2}$')
                   storageClassName:
-                    description: 'StorageClassName is the class of the sandbox''s
-                      volumes. Default: the cluster''s default.'
+                    description: |-
+                      StorageClassName is the class of the sandbox's volumes. Immutable, and without effect when the
+                      volume is left from an earlier sandbox. Default: the installation's, or else the cluster's.
                     maxLength: 253
                     type: string
                 type: object
                 x-kubernetes-validations:
-                - message: workspace is immutable
-                  rule: self == oldSelf
+                - message: workspace.storageClassName is immutable
+                  rule: has(self.storageClassName) == has(oldSelf.storageClassName)
+                    && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
             required:
             - branch
             - repo
@@ -1046,7 +1048,7 @@ spec:
                 type: object
               conditions:
                 description: Conditions are Ready, PolicyEnforced, RepositoryReachable,
-                  PendingRestart, WithinFloor, CredentialsReadable and SetUp.
+                  PendingRestart, WithinFloor, CredentialsReadable, SetUp and Resizing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1268,6 +1270,14 @@ spec:
                 description: WorkspaceClaim is the PersistentVolumeClaim with /workspace
                   and the home folder.
                 type: string
+              workspaceSize:
+                anyOf:
+                - type: integer
+                - type: string
+                description: WorkspaceSize is the size that the storage has given
+                  that volume.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
             type: object
         required:
         - spec

@@ -79,7 +79,6 @@ func newUser(t *testing.T) user {
 func (u user) start(cage, programs string) {
 	u.Helper()
 	u.Program = cage
-	u.sh(programs, "./cage-setup local")
 	u.Cleanup(func() { u.must(os.RemoveAll(filepath.Join(programs, "tools"))) }) // Root's, in the person's folder.
 	u.must(u.Up(u.Context(), u.Output()))
 }
@@ -96,16 +95,19 @@ func (u user) pushFromASandbox(name string) {
 	}
 }
 
-func TestAnArchive(t *testing.T) {
+func TestAnArchiveAndAPackage(t *testing.T) {
 	empty := t.TempDir()
 	u := newUser(t)
 	dist := filepath.Join(*made, "dist")
-	u.contains(u.sh(dist, "sha256sum --check SHA256SUMS"), ".tar.gz: OK")
+	u.contains(u.sh(dist, "sha256sum --check SHA256SUMS"), ".tar.gz: OK", ".deb: OK")
 	u.sh(dist, "tar -xzf cage-*.tar.gz -C "+empty)
 	programs := u.sh(empty, "realpath cage-*")
 	u.contains(u.sh(programs, "cat LICENSE LICENSE.cage-gate NOTICE THIRD-PARTY"),
 		"Apache License", "GNU AFFERO GENERAL PUBLIC LICENSE", "-source.tar.gz", "======== github.com/trufflesecurity/trufflehog/v3@", "======== k8s.io/client-go@")
-	u.start(filepath.Join(programs, "cage"), programs)
+	// The package has the archive's files, so one run serves both. "make test-fresh" installs it with apt.
+	u.sh(dist, "dpkg-deb --extract cage_*.deb "+empty+"/root; diff -r "+programs+" "+empty+"/root/usr/lib/cage")
+	u.contains(u.sh(dist, "dpkg-deb --field cage_*.deb Package; "+empty+"/root/usr/bin/cage --version"), "cage\ncage ")
+	u.start(filepath.Join(empty, "root/usr/bin/cage"), filepath.Join(empty, "root/usr/lib/cage"))
 	u.pushFromASandbox("acme/archive")
 	t.Run("the VM driver on a real cluster", func(t *testing.T) { testVMDriver(user{t, u.Rig}) })
 }

@@ -28,7 +28,7 @@ func testVMDriver(u user) {
 	u.readJSON(filepath.Join(u.Home, u.Instance, "node/node.json"), &node)
 	// MicroK8s has a pause image of its own, so the local driver's is hidden.
 	host.Program("ctr", fmt.Sprintf("#!/bin/bash\nset -o pipefail\n%s/tools/ctr --address /proc/%d/root%s --namespace k8s.io \"$@\" | sed /pause/d\n",
-		filepath.Dir(u.Program), node.Supervisor.PID, "/run/cage-node/containerd.sock"))
+		u.Bin, node.Supervisor.PID, "/run/cage-node/containerd.sock"))
 	ctr := func(args string) string { return u.sh("/", host.Path("ctr")+" "+args) }
 
 	const image = "QFI\xfb and the rest of a disk"

@@ -1,7 +1,7 @@
 //go:build vm
 
-// Package vm boots the real Vagrantfile with real Vagrant and libvirt, under
-// emulation, from an image that has no snap. Run it with "make test-vm".
+// Package vm boots the real Vagrantfile with real Vagrant and libvirt, under emulation, and
+// runs sandboxes there. Only the MicroK8s snap is a stand-in. Run it with "make test-vm".
 package vm
 
 import (
@@ -18,8 +18,6 @@ import (
 	"testing"
 
 	"cage.dev/cage/e2e/rig"
-	"cage.dev/cage/e2e/world"
-	"cage.dev/cage/e2e/world/record"
 )
 
 // lab is the host that hack/vm-lab.sh has made.
@@ -74,16 +72,31 @@ func (l lab) run(name string, test func(lab)) {
 	})
 }
 
-// up runs "cage up", which must get as far as MicroK8s, and no further.
+// up runs "cage up", which must succeed.
 func (l lab) up(flags ...string) string {
 	l.Helper()
 	result := l.cage(append([]string{"up"}, flags...)...)
 	l.Log("\n" + result.Output())
-	if !strings.Contains(result.Stderr, "Setting up MicroK8s\ncage: error: in the VM: cannot install snapd") {
-		log, _ := os.ReadFile(filepath.Join(l.home, "default/node/vm.log"))
-		l.Fatalf("it stopped elsewhere:\n%s", log)
+	if result.Status != 0 {
+		l.Fatalf("cage up failed; the log ends:\n%s", l.host(`tail -n 40 "$CAGE_HOME/default/node/vm.log"`))
 	}
 	return result.Stderr
+}
+
+// serveProxy is the guest's only way to snapd and MicroK8s. The lab has no other network to listen on.
+func (l lab) serveProxy() (url string) {
+	dir := l.TempDir()
+	l.ok(rig.Run(exec.Command("snap/pack.sh", dir), ""))
+	listener, err := net.Listen("tcp4", ":3128")
+	if err != nil {
+		l.Fatal(err)
+	}
+	proxy := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFile(w, r, filepath.Join(dir, filepath.Base(r.URL.Path)))
+	})}}
+	proxy.Start()
+	l.Cleanup(proxy.Close)
+	return "http://192.168.121.1:3128"
 }
 
 func serveImage(t *testing.T, path string) string {
@@ -101,11 +114,11 @@ func serveImage(t *testing.T, path string) string {
 	return server.URL
 }
 
-func TestARealBoot(t *testing.T) {
+func TestTheWholeVM(t *testing.T) {
 	if os.Getenv("CAGE_LAB") == "" {
 		t.Fatal(`run this with "make test-vm"`)
 	}
-	home := t.TempDir()
+	home := os.Getenv("CAGE_LAB")
 	l := lab{T: t, home: filepath.Join(home, "with space")}
 	l.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "CAGE_HOME=" + l.home, "CAGE_UBUNTU_URL=" + serveImage(t, os.Getenv("CAGE_TEST_IMAGE"))}
 	// A person whose ssh forwards an agent to every host.
@@ -117,13 +130,16 @@ func TestARealBoot(t *testing.T) {
 	l.matches(l.cage("up").Stderr, "cannot use hardware virtualization", "--emulate")
 	l.host(`mkdir -p ~/.vagrant.d; echo 'Vagrant.configure("2") { |c|
 		c.vm.synced_folder ENV["HOME"], "/host", type: "rsync"; c.vm.network "forwarded_port", guest: 80, host: 8080 }' >~/.vagrant.d/Vagrantfile`)
-	l.matches(l.cage("up", "--emulate", "--cpus", "1", "--memory", "2G", "--disk", "20G").Stderr, "adds the synced folder .* and the open port 8080")
+	l.matches(l.cage("up", "--emulate", "--cpus", "2", "--memory", "4G", "--disk", "20G").Stderr, "adds the synced folder .* and the open port 8080")
 	l.host(`test -z "$(virsh -q list --all)"; rm ~/.vagrant.d/Vagrantfile`)
-	l.up()
+	l.matches(l.cage("up").Stderr, "cannot install snapd; behind a proxy")
+	l.matches(l.cage("doctor").Stdout, "^ok +host", "^FAIL +VM .*MicroK8s is not installed")
+	l.matches(l.up("--proxy", l.serveProxy()), "Trying a sandbox", "is ready", "run in a VM")
+	l.up("--proxy", "")
 	address := l.guest(`ip -4 -o address show eth0 | awk -F '[ /]+' '{print $4}'`)
 
 	l.run("it has the sizes asked for", func(l lab) {
-		l.matches(l.guest("hostname; nproc; grep MemTotal /proc/meminfo; df -BG --output=size /"), `^cage$`, `^1$`, `MemTotal: +(19|20)\d{5} kB`, `^ *20G$`)
+		l.matches(l.guest("hostname; nproc; grep MemTotal /proc/meminfo; df -BG --output=size /"), `^cage$`, `^2$`, `MemTotal: +(39|40)\d{5} kB`, `^ *20G$`)
 	})
 	l.run("no folder is shared", func(l lab) {
 		if domain := l.host("virsh dumpxml 1"); strings.Contains(domain, "<filesystem") || strings.Contains(domain, "<graphics") {
@@ -143,27 +159,35 @@ func TestARealBoot(t *testing.T) {
 		listeners := l.host("ss -Hlntu | awk '{print $5}'")
 		l.matches(listeners, `^192\.168\.121\.1:53$`)
 		for line := range strings.Lines(listeners) {
-			l.matches(line, `^(127\.0\.0\.1|192\.168\.121\.1|0\.0\.0\.0%virbr\d+):`)
-		}
-		for line := range strings.Lines(l.guest("ss -Hlntu | awk '{print $5}'")) {
-			l.matches(line, `:(22|68)$`)
+			l.matches(line, `^(127\.0\.0\.1|192\.168\.121\.1|0\.0\.0\.0%virbr\d+):|:3128$`)
 		}
 	})
 	l.run("the firewall", func(l lab) { testFirewall(l, address) })
-	l.run("the practice world runs inside", testWorld)
-	l.run("doctor names what is missing", func(l lab) {
-		l.matches(l.cage("doctor").Stdout, "^ok +host", "^FAIL +VM .*MicroK8s is not installed")
+	l.run("the promises and the limits hold", func(l lab) {
+		output := l.try("", "../../hack/promises.sh", "default")
+		l.Log("\n" + output.Output())
+		l.matches(l.ok(output), "^--- PASS: TestPromise6", "^--- PASS: TestLimitOfMemory")
+	})
+	l.run("doctor finds nothing wrong", func(l lab) {
+		l.matches(l.ok(l.cage("doctor")), "^ok +VM", "^ok +volumes")
 		l.matches(l.ok(l.cage("instances")), `^default \(current\) +running +vagrant`)
 		l.matches(l.cage("up", "--disk", "30G").Stderr, "--disk cannot change")
 	})
 
-	l.guest("echo kept >/root/file")
+	project := filepath.Join(home, "project")
+	l.host("git init -q -b main " + project + "; git -C " + project + " -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m First")
+	inProject := func(command string) string {
+		return l.host(`cage=$(realpath ../../bin/cage); cd ` + project + `; "$cage" ` + command)
+	}
+	inProject("create fix --agent none --disk 1Gi")
+	l.matches(inProject(`exec fix -- sh -c 'echo kept >file; cat /proc/self/attr/current; stat -fc %T /sys/fs/cgroup'`), `\(enforce\)`, "^cgroup2fs$")
 	l.ok(l.cage("down"))
 	l.matches(l.cage("list").Stderr, "is stopped")
-	if output := l.up("--memory", "3G"); strings.Contains(output, "Getting") {
+	if output := l.up("--memory", "5G"); strings.Contains(output, "Getting") {
 		t.Error("the second boot got the image again")
 	}
-	l.matches(l.guest("cat /root/file; systemctl is-active cage-firewall; grep MemTotal /proc/meminfo"), "^kept$", "^active$", `MemTotal: +(29|30)\d{5} kB`)
+	l.matches(l.guest("systemctl is-active cage-firewall; grep MemTotal /proc/meminfo"), "^active$", `MemTotal: +(49|50|51)\d{5} kB`)
+	l.matches(inProject(`exec fix -- sh -c 'cat file; df --output=avail -BG .'`), "^kept$", "^ *1G$")
 
 	const remains = "virsh -q list --all; virsh -q vol-list default; find ~/.vagrant.d/boxes -type f; ls \"$CAGE_HOME\""
 	l.matches(l.host(remains), "cage-default-.*running", "vagrant_box_image", "disk.img$")
@@ -194,33 +218,13 @@ func testFirewall(l lab, address string) {
 	service.Listener.Close()
 	service.Listener = listener
 	service.Start()
-	l.guest(addPod + "\nfor port in 10250 16443; do systemd-run -q systemd-socket-activate -a -l $port true; done\n" +
-		"until [ $(ss -Hlnt '( sport = 10250 or sport = 16443 )' | wc -l) = 2 ]; do sleep 1; done")
+	l.guest(addPod + "\nsystemd-run -q systemd-socket-activate -a -l 25000 true; until ss -Hlnt sport = 25000 | grep -q .; do sleep 1; done")
 	look := func() string {
-		return l.guest(defineTry+`via="ip netns exec pod"; try 192.168.121.1 8080; try 192.168.121.1 53; try 10.1.0.1 22; try 10.1.0.1 16443`) +
+		return l.guest(defineTry+`via="ip netns exec pod"; try 192.168.121.1 8080; try 192.168.121.1 53; try 10.1.0.1 22; try 10.1.0.1 25000; try 10.1.0.1 16443`) +
 			"; " + l.host(defineTry+"try "+address+" 10250; try "+address+" 16443")
 	}
-	l.matches(look(), "^closed open closed open; closed open$")
+	l.matches(look(), "^closed open closed closed open; closed open$")
 	l.guest("nft delete table inet cage") // The control.
-	l.matches(look(), "^open open open open; open open$")
+	l.matches(look(), "^open open open open open; open open$")
 	l.guest("nft -f /etc/cage/firewall.nft")
-}
-
-// testWorld is the part of "make test-promises" that needs no MicroK8s.
-func testWorld(l lab) {
-	dir := filepath.Join(os.Getenv("CAGE_LAB"), "world")
-	l.host("mkdir " + dir)
-	l.ok(l.try("", "../../hack/vm-world.sh", "up", l.sshConfig(), dir))
-	client, err := world.Open(dir)
-	if err != nil {
-		l.Fatal(err)
-	}
-	for _, host := range []string{world.EchoHost, world.PrivateHost} {
-		l.guest(fmt.Sprintf(`ip netns exec pod bash -c 'exec 3<>/dev/tcp/%s/80; printf "GET /anything/from-a-pod HTTP/1.0\r\nHost: %s\r\n\r\n" >&3; cat <&3'`, client.Hosts[host], host))
-	}
-	if entries, err := client.Record(record.Filter{Mentions: "from-a-pod"}); err != nil || len(entries) != 2 {
-		l.Errorf("the world's record has %d of the pod's 2 requests: %v", len(entries), err)
-	}
-	l.ok(l.try("", "../../hack/vm-world.sh", "down", l.sshConfig(), dir))
-	l.guest("! ip link show world0")
 }

@@ -19,9 +19,9 @@ var script string
 
 const (
 	played = `apt-get cloud-init df findmnt hostname hostnamectl ip nft openssl passwd qemu-img qemu-system-aarch64
-		qemu-system-x86_64 snap ssh sshd sudo systemctl vagrant virsh`
+		qemu-system-x86_64 snap ssh sshd sudo systemctl update-ca-certificates vagrant virsh`
 	// borrowed are the only real programs on PATH, so that no test can change this machine.
-	borrowed = "awk bash cat cp flock grep ln mkdir mv rm sed sha256sum sleep tail tar touch uname"
+	borrowed = "awk bash cat chmod cp flock grep ln mkdir mv printenv rm sed sha256sum sleep tail tar touch uname"
 )
 
 // Host is one test's host and guest. Its files are named in standin.sh.
@@ -36,7 +36,7 @@ func New(t *testing.T) Host {
 	h := Host{t, t.TempDir()}
 	for name, content := range map[string]string{
 		"status": "not_created", "plugins": "vagrant-libvirt\nvagrant-qemu\n", "address": "127.0.0.1",
-		"calls": "", "mounts": "", "images": "", "free-mib": "51200",
+		"plugin-version": "0.4.1", "calls": "", "mounts": "", "images": "", "free-mib": "51200",
 		"Corefile":        ".:53 {\n    forward . /etc/resolv.conf\n    cache 30\n}\n",
 		"guest/etc/hosts": "", "guest/etc/hostname": "ubuntu",
 		"guest/etc/ssh/sshd_config.d/50-box.conf": "PasswordAuthentication yes\n",

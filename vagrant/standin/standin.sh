@@ -25,7 +25,7 @@ play_vagrant() {
 	[[ $1 == plugin || -f $VAGRANT_CWD/Vagrantfile ]] || fail "A Vagrant environment is required"
 	echo "A plugin's warning, which is no event"
 	case $args in
-	'plugin list'*) while read -r plugin; do emit plugin-name "$plugin"; done <"$state/plugins" ;;
+	'plugin list'*) while read -r plugin; do emit plugin-name "$plugin" && echo "1766660000,$plugin,plugin-version,$(<"$state/plugin-version")%!(VAGRANT_COMMA) global"; done <"$state/plugins" ;;
 	'box list'*) for box in "$state"/boxes/*; do [[ ! -e $box ]] || emit box-name "${box##*/}"; done ;;
 	'box add --force --name'*) cp "$6" "$state/boxes/$5" ;;
 	'box remove --force'*) rm "$state/boxes/$4" ;;
@@ -64,7 +64,8 @@ play_snap() {
 	install)
 		mkdir -p "$snap_data"/current/{args,certs} "$guest/snap/bin"
 		echo --authorization-mode=AlwaysAllow >"$snap_data/current/args/kube-apiserver"
-		: >"$snap_data/current/args/kubelet"
+		touch "$snap_data"/current/args/{kubelet,containerd-template.toml}
+		printf 'IPv4_CLUSTER_CIDR="10.213.0.0/22"\nIPv4_SERVICE_CIDR=10.152.183.0/24\n' >"$snap_data/current/args/cni-env"
 		if [[ -f $snap_data/common/.microk8s.yaml && ! -e $state/ignore-launch-file ]]; then
 			launch_flags extraKubeAPIServerArgs >"$snap_data/current/args/kube-apiserver"
 			launch_flags extraKubeletArgs >"$snap_data/current/args/kubelet"
@@ -88,14 +89,13 @@ play_microk8s() {
 	'enable '*) touch "$state/addons/$2" ;; # It succeeds for any name.
 	'config --use-loopback') cat "$state/kubeconfig" ;;
 	'ctr '*)
-		local ctr=() word
-		for word in "${@:2}"; do [[ $word == --local ]] || ctr+=("$word"); done # containerd 1.6 has no other way.
-		if [[ -n ${STANDIN_CTR:-} ]]; then "$STANDIN_CTR" "${ctr[@]}"; else cat "$state/images"; fi
+		if [[ -n ${STANDIN_CTR:-} ]]; then "$STANDIN_CTR" "${@:2}"; else cat "$state/images"; fi
 		;;
 	'kubectl get --raw /api'*) "$STANDIN_KUBECTL" --kubeconfig "$state/kubeconfig" "${@:2}" ;;
 	'kubectl get --raw /readyz' | *'rollout restart deploy/coredns' | *'rollout status'*calico-node) ;;
 	*'rollout status'*coredns) [[ -e $state/addons/dns ]] || fail 'deployments.apps "coredns" not found' ;;
-	*'rollout status'*provisioner) [[ -e $state/addons/hostpath-storage ]] || fail 'deployments.apps "hostpath-provisioner" not found' ;;
+	*'delete --ignore-not-found deploy/hostpath-provisioner') ;;
+	*'get events'*) echo 'Failed to pull image' ;;
 	*'get configmap coredns'*) cat "$state/Corefile" ;;
 	*'create configmap coredns'*) echo "${7#--from-literal=Corefile=}" ;;
 	'kubectl apply -f -') cat >"$state/Corefile" ;;
@@ -105,6 +105,7 @@ play_microk8s() {
 
 case $name in
 vagrant | virsh | snap | microk8s) "play_$name" "$@" ;;
+apt-get) echo "$args via ${http_proxy:-}" >>"$state/apt" ;;
 qemu-img) echo seed >"${!#}" ;;
 ssh)
 	is running || { echo "ssh: connect to host: No route to host" >&2 && exit 255; }

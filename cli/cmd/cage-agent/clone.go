@@ -14,14 +14,12 @@ import (
 )
 
 const (
-	// terminationLog is where the kubelet reads why a container ended.
-	terminationLog = "/dev/termination-log"
 	// fetchTries is how often a fetch may fail from a repository that does answer.
 	fetchTries = 3
 	maxPause   = 10 * time.Second
 )
 
-// clone prepares the workspace and starts its setup, or leaves the reason for the operator when it cannot.
+// clone prepares the workspace and starts its setup. Its error is the container's last line, which the operator shows.
 func clone(ctx context.Context) error {
 	if err := tidy(ctx); err != nil {
 		return err
@@ -29,9 +27,7 @@ func clone(ctx context.Context) error {
 	if err := kit.LinkGitConfig(layout.HomeDir); err != nil {
 		fmt.Fprintln(os.Stderr, describe(err)) // A full volume must not keep the person from their work.
 	}
-	err := cloneWhenReachable(ctx)
-	if err != nil {
-		_ = os.WriteFile(terminationLog, []byte(err.Error()), 0o644) // The same words go to the log.
+	if err := cloneWhenReachable(ctx); err != nil {
 		return err
 	}
 	if a, err := enter(); err != nil {

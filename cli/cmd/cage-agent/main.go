@@ -40,7 +40,9 @@ func main() {
 	if err == nil {
 		return
 	}
-	fmt.Fprintln(os.Stderr, describe(err))
+	if !errors.Is(err, pid1.ErrFirstFailed) {
+		fmt.Fprintln(os.Stderr, describe(err))
+	}
 	if exit, ok := errors.AsType[exitError](err); ok {
 		os.Exit(exit.status)
 	}

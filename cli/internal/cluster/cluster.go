@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
+	"net/http"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
@@ -33,16 +33,17 @@ type Cluster struct {
 	core   corev1client.CoreV1Interface
 }
 
-// Connect prepares a connection from a file, or a list as in $KUBECONFIG. An empty namespace means the kubeconfig's.
+// Connect prepares a connection to a cluster that cage made, which no proxy could reach. An empty namespace means the kubeconfig's.
 func Connect(kubeconfig, namespace string) (*Cluster, error) {
-	if _, err := os.Stat(kubeconfig); err == nil { // A path may hold the separator.
-		return ConnectTo([]string{kubeconfig}, "", namespace)
-	}
-	return ConnectTo(filepath.SplitList(kubeconfig), "", namespace)
+	return connect([]string{kubeconfig}, "", namespace, true)
 }
 
-// ConnectTo is Connect for a context of the merged files. An empty one means the current one.
+// ConnectTo is Connect for any cluster: a context of the merged files. An empty one means the current one.
 func ConnectTo(kubeconfigs []string, context, namespace string) (*Cluster, error) {
+	return connect(kubeconfigs, context, namespace, false)
+}
+
+func connect(kubeconfigs []string, context, namespace string, direct bool) (*Cluster, error) {
 	rules := &clientcmd.ClientConfigLoadingRules{Precedence: kubeconfigs}
 	if len(kubeconfigs) == 1 {
 		rules.ExplicitPath = kubeconfigs[0] // Which must exist.
@@ -60,12 +61,15 @@ func ConnectTo(kubeconfigs []string, context, namespace string) (*Cluster, error
 	if err != nil {
 		return nil, fmt.Errorf("read kubeconfig: %w", err)
 	}
+	if direct {
+		config.Proxy = http.ProxyURL(nil)
+	}
 	config.QPS = -1 // The server's own fairness is enough.
 	config.Dial = (&net.Dialer{Timeout: 5 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	config.WarningHandler = rest.NoWarnings{}
 
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), storagev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, fmt.Errorf("build scheme: %w", err)
 	}
 	objects, objectsErr := client.New(config, client.Options{Scheme: scheme})

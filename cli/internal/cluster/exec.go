@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/remotecommand"
 	"k8s.io/client-go/util/exec"
 	"k8s.io/streaming/pkg/httpstream"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"cage.dev/cage/api/layout"
 )
@@ -38,22 +39,27 @@ func (c *Cluster) execIn(ctx context.Context, s Sandbox, container string, args 
 	if container == layout.AgentContainer {
 		program = layout.AgentBinary
 	}
-	address := c.core.RESTClient().Post().Namespace(c.Namespace).Resource("pods").Name(s.Status.PodName).SubResource("exec").
+	if err := c.ExecInPod(ctx, c.key(s.Status.PodName), container, append([]string{program}, args...), streams); err != nil {
+		return fmt.Errorf("run in sandbox %q: %w", s.Branch(), err)
+	}
+	return nil
+}
+
+// ExecInPod runs a command in any pod.
+func (c *Cluster) ExecInPod(ctx context.Context, pod client.ObjectKey, container string, command []string, streams remotecommand.StreamOptions) error {
+	address := c.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{
 			Container: container,
-			Command:   append([]string{program}, args...),
+			Command:   command,
 			Stdin:     streams.Stdin != nil, Stdout: streams.Stdout != nil, Stderr: streams.Stderr != nil, TTY: streams.Tty,
 		}, scheme.ParameterCodec).URL()
 	webSocket, webSocketErr := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, address.String())
 	spdy, spdyErr := remotecommand.NewSPDYExecutor(c.config, http.MethodPost, address)
 	executor, err := remotecommand.NewFallbackExecutor(webSocket, spdy, httpstream.IsUpgradeFailure)
-	if err = errors.Join(webSocketErr, spdyErr, err); err == nil {
-		err = executor.StreamWithContext(ctx, streams)
+	if err := errors.Join(webSocketErr, spdyErr, err); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("run in sandbox %q: %w", s.Branch(), err)
-	}
-	return nil
+	return executor.StreamWithContext(ctx, streams)
 }
 
 // Call runs one of cage's own commands in a container. If that fails, its words are the error. in and out may be nil.

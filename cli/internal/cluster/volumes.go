@@ -2,11 +2,13 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -77,4 +79,22 @@ func (c *Cluster) deleteAndWait(ctx context.Context, object client.Object) error
 		return fmt.Errorf("wait for %q to go: %w", name, err)
 	}
 	return nil
+}
+
+// Unlimited reports whether a node that cage made has, or would make, a volume with no size limit.
+func (c *Cluster) Unlimited(ctx context.Context) (bool, error) {
+	var classes storagev1.StorageClassList
+	var volumes corev1.PersistentVolumeList
+	if err := errors.Join(c.List(ctx, &classes), c.List(ctx, &volumes)); err != nil {
+		return false, fmt.Errorf("list the volumes: %w", err)
+	}
+	own := map[string]bool{}
+	for _, class := range classes.Items {
+		if metav1.HasAnnotation(class.ObjectMeta, v1alpha1.LimitedAnnotation) {
+			own[class.Name] = true
+		}
+	}
+	return len(own) == 0 || slices.ContainsFunc(volumes.Items, func(v corev1.PersistentVolume) bool {
+		return own[v.Spec.StorageClassName] && !metav1.HasAnnotation(v.ObjectMeta, v1alpha1.LimitedAnnotation)
+	}), nil
 }

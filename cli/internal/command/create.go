@@ -36,6 +36,7 @@ func (f *sandboxFlags) registerSettings(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Image, "image", "", "agent's image (`ref`), with a shell and git")
 	flags.StringVar(&f.CPU, "cpu", "", "most `cores` that the agent can use (default 2)")
 	flags.StringVar(&f.Memory, "memory", "", "most memory (`size`) that the agent can use (default 4Gi)")
+	flags.StringVar(&f.Disk, "disk", "", "`size` of the volume with /workspace, the home folder and /tmp (default 20Gi)")
 }
 
 type createFlags struct {

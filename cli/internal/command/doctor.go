@@ -69,6 +69,9 @@ func (a *app) doctor(ctx context.Context) error {
 	if e.c != nil {
 		run(check{"operator", e.operator}, check{"images", e.images}, check{"credentials", e.credentials})
 	}
+	if e.c != nil && h.record.Driver != instance.Cluster {
+		run(check{"volumes", func(ctx context.Context) (string, error) { return "each has a size limit", checkLimits(ctx, e.c, h) }})
+	}
 	if failed > 0 {
 		return fmt.Errorf("%d of the checks failed", failed)
 	}

@@ -74,7 +74,11 @@ func (a *app) destroy(ctx context.Context, force bool) error {
 	if err := h.permit("destroy"); err != nil {
 		return err
 	}
-	if !force {
+	if force {
+		if err := a.needNamed("destroy"); err != nil {
+			return err
+		}
+	} else {
 		losses, err := a.losses(ctx)
 		if err != nil {
 			losses = []string{"cannot look for unsaved work: " + err.Error()}

@@ -23,6 +23,7 @@ import (
 	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/cli/internal/install"
 	"cage.dev/cage/cli/internal/instance"
+	"cage.dev/cage/cli/internal/local/hosttool"
 )
 
 // clusterDriver is for a cluster that cage did not make, and so neither starts nor stops.
@@ -66,7 +67,7 @@ func (d clusterDriver) kubeconfig() string {
 }
 
 func (d clusterDriver) derive(ctx context.Context, r images.Recipe, step func(string)) (string, error) {
-	return install.Derive(ctx, r, authn.DefaultKeychain, images.Options{ToolDirs: []string{filepath.Join(d.a.BinDir, "tools")}, Step: step})
+	return install.Derive(ctx, r, authn.DefaultKeychain, images.Options{ToolDirs: hosttool.Dirs(d.a.BinDir), Step: step})
 }
 
 func (d clusterDriver) checks() []check {
@@ -110,6 +111,9 @@ func (a *app) target(f targetFlags) (target, error) {
 	h, err := a.host()
 	if err != nil {
 		return target{}, err
+	}
+	if a.implied && f.context != "" && f.context != h.record.Cluster.Context {
+		return a.forDefault().target(f)
 	}
 	t := target{h: h, record: h.record.Cluster}
 	switch known := t.record.Context; {

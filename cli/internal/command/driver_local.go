@@ -25,7 +25,7 @@ type localDriver struct {
 }
 
 func newLocalDriver(a *app, h host) localDriver {
-	return localDriver{a, h, local.Node{Name: h.Name, Dir: h.NodeDir(), ToolDirs: []string{filepath.Join(a.BinDir, "tools")}}}
+	return localDriver{a, h, local.Node{Name: h.Name, Dir: h.NodeDir(), BinDir: a.BinDir}}
 }
 
 func (localDriver) describe() string { return instance.Local + " (no VM boundary)" }
@@ -103,12 +103,14 @@ func (d localDriver) derive(ctx context.Context, r images.Recipe, step func(stri
 }
 
 func (d localDriver) up(ctx context.Context, step func(string)) error {
-	if err := d.check("up", "--driver", instance.Local); err != nil {
+	// What the tools cannot mend is reported before they are installed.
+	err := d.check("up", "--driver", instance.Local)
+	if _, missing := errors.AsType[*local.MissingToolError](err); err != nil && !missing {
 		return err
 	}
-	set, err := images.Build(ctx, images.Options{BinDir: d.a.BinDir, ToolDirs: d.node.ToolDirs, Step: step})
+	set, err := d.a.buildImages(ctx, "local", step)
 	if err != nil {
-		return hint.With(err, "the images need the programs that come with cage, and the tools from: %s", d.setup())
+		return err
 	}
 	if err := d.h.Save(d.h.record); err != nil {
 		return err
@@ -116,7 +118,6 @@ func (d localDriver) up(ctx context.Context, step func(string)) error {
 	if err := d.start(ctx, set, step); err != nil {
 		return hint.With(err, "running this again resumes; to give up: %s", d.spell("destroy"))
 	}
-	d.a.say("The local driver has no VM boundary: sandboxes share this machine's kernel.")
 	return nil
 }
 
@@ -130,8 +131,7 @@ func (d localDriver) start(ctx context.Context, set images.Set, step func(string
 	if err != nil {
 		return err
 	}
-	step("Installing the operator")
-	return installOperator(ctx, d.h, kubeconfig, set.Refs(), local.ClusterCIDR)
+	return installOperator(ctx, d.h, kubeconfig, set.Refs(), step, local.ClusterCIDR)
 }
 
 // newLocalNode is how the local driver starts its own processes.

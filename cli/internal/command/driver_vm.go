@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"cage.dev/cage/api/plain"
+	"cage.dev/cage/cli/internal/guest"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/cli/internal/imagestore"
@@ -92,7 +93,8 @@ func (d vmDriver) checkHost(ctx context.Context) error {
 	if err := d.machine.CheckHost(ctx, d.h.record.VM); err != nil {
 		return d.orLocal(err)
 	}
-	return d.machine.CheckPrograms()
+	_, err := guest.Find(d.a.BinDir, runtime.GOARCH)
+	return err
 }
 
 func (d vmDriver) checks() []check {
@@ -127,8 +129,7 @@ func (d vmDriver) up(ctx context.Context, step func(string)) error {
 	}
 	cluster, err := d.machine.Up(ctx, d.h.record.VM, vm.Network{DNS: d.h.record.DNS, Pulls: d.h.record.Uplink}, step)
 	if err == nil {
-		step("Installing the operator")
-		err = installOperator(ctx, d.h, cluster.Kubeconfig, cluster.Images, vm.ClusterCIDRs()...)
+		err = installOperator(ctx, d.h, cluster.Kubeconfig, cluster.Images, step, cluster.Ranges...)
 	}
 	if hint.Of(err) != "" {
 		return err
@@ -150,7 +151,7 @@ type vmFlags struct {
 func (f *vmFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.provider, "provider", "", "Vagrant's `provider`: "+strings.Join(vm.Providers(), ", ")+" (default: libvirt on Linux, qemu on macOS)")
 	flags.IntVar(&f.cpus, "cpus", 0, "the VM's `number` of CPUs (default: 4, or all if fewer)")
-	flags.StringVar(&f.memory, "memory", "", "`size` of the VM's memory (default 8G)")
+	flags.StringVar(&f.memory, "memory", "", "`size` of the VM's memory (default: 8G, or half of this machine's if less)")
 	flags.StringVar(&f.disk, "disk", "", "`size` that the VM's disk may grow to (default 60G)")
 	flags.StringVar(&f.box, "box", "", "`URL` or file of a cloud image or a Vagrant box (default: Ubuntu 24.04's cloud image)")
 	flags.StringVar(&f.checksum, "box-checksum", "", "its `SHA256` (default: from the SHA256SUMS beside the URL)")

@@ -74,6 +74,36 @@ func (a *app) with(h host, record instance.Record) (host, error) {
 	return h, nil
 }
 
+// onlyInstance is the instance that commands use when none is named: the only one, or else "default".
+func (a *app) onlyInstance() string {
+	if store, err := instance.Open(a.Getenv); err == nil && len(store.Names()) == 1 {
+		return store.Names()[0]
+	}
+	return instance.Default
+}
+
+// chooseInstance sets the instance for a command line with no -I.
+func (a *app) chooseInstance() {
+	if a.Getenv("CAGE_INSTANCE") == "" {
+		a.instanceName = a.onlyInstance()
+		a.implied = a.instanceName != instance.Default
+	}
+}
+
+// forDefault turns to the instance "default", for a command that would make one and does not fit the only one.
+func (a *app) forDefault() *app {
+	a.instanceName, a.implied = instance.Default, false
+	return a
+}
+
+// needNamed keeps a script that was written for "default" from removing another instance unasked.
+func (a *app) needNamed(verb string) error {
+	if a.implied {
+		return hint.With(fmt.Errorf("--force removes instance %q only if it is named", a.instanceName), "run: cage -I %s %s --force", a.instanceName, verb)
+	}
+	return nil
+}
+
 // host finds the chosen instance, which need not exist.
 func (a *app) host() (host, error) {
 	store, err := instance.Open(a.Getenv)
@@ -124,6 +154,11 @@ func (a *app) connectHost() (host, *cluster.Cluster, error) {
 	if !running {
 		return h, nil, hint.With(fmt.Errorf("instance %q is stopped", h.Name), "start it with: %s", h.spell("up"))
 	}
-	c, err := cluster.Connect(h.kubeconfig(), a.namespace)
+	var c *cluster.Cluster
+	if h.record.Driver == instance.Cluster {
+		c, err = cluster.ConnectTo(append([]string{h.Kubeconfig()}, h.record.Cluster.Kubeconfigs...), "", a.namespace)
+	} else {
+		c, err = cluster.Connect(h.Kubeconfig(), a.namespace)
+	}
 	return h, c, hint.With(err, "finish starting the instance with: %s", h.spell("up"))
 }

@@ -6,18 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path/filepath"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/spf13/cobra"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/settings"
+	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/cli/internal/install"
@@ -32,7 +32,7 @@ type installFlags struct {
 	target                    targetFlags
 	settings                  settingFlags
 	dryRun, push, showSecrets bool
-	output                    string
+	output, helperImage       string
 }
 
 func (a *app) newInstall() *cobra.Command {
@@ -41,10 +41,12 @@ func (a *app) newInstall() *cobra.Command {
 		Use:   "install",
 		Short: "Install or upgrade cage on an existing cluster",
 		Long: `Build the images, push them with your Docker credentials, install the operator on an
-existing cluster, and record an instance for it. It is safe to repeat, and restarts no
+existing cluster, try a sandbox, and record an instance. On kind and k3s the images can
+go straight into the nodes, with no registry. It is safe to repeat, and restarts no
 running sandbox. The cluster remembers each setting; give an empty value, or =false,
 to clear one. --dry-run contacts no cluster, so it knows only the flags it is given.`,
 		Example: `  cage install --context team --registry registry.example.com/cage
+  cage install --context kind-kind
   cage install --floor-mode restrict-writes --floor-no-raw-tcp
   cage install --registry registry.example.com/cage --dry-run --push -o yaml > cage.yaml`,
 		Args: cobra.NoArgs,
@@ -63,9 +65,6 @@ to clear one. --dry-run contacts no cluster, so it knows only the flags it is gi
 			if err := checkSandboxNamespace(cmp.Or(a.namespace, settings.SandboxNamespace)); err != nil {
 				return err
 			}
-			if err := canBuildImages(runtime.GOOS); err != nil {
-				return err
-			}
 			if f.dryRun {
 				return a.printInstallation(cmd.Context(), f, s)
 			}
@@ -75,6 +74,7 @@ to clear one. --dry-run contacts no cluster, so it knows only the flags it is gi
 	flags := cmd.Flags()
 	f.target.addTo(flags)
 	f.settings.addTo(flags)
+	flags.StringVar(&f.helperImage, "helper-image", install.HelperImage, "Debian `image` for the pods that build the images (from a Mac) or load them (with no registry)")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the manifests, and contact no cluster")
 	flags.StringVarP(&f.output, "output", "o", "", "`format` for --dry-run: yaml")
 	flags.BoolVar(&f.push, "push", false, "with --dry-run, push the images that the manifests name")
@@ -98,18 +98,40 @@ func (a *app) install(ctx context.Context, f *installFlags) error {
 	if err = cmp.Or(err, f.settings.applyTo(&s)); err != nil {
 		return usageError{err}
 	}
-	s.Architecture = runtime.GOARCH
-	namespace := cmp.Or(a.namespace, t.record.Namespace, settings.SandboxNamespace)
-	warnings, err := install.Survey(ctx, t, &s, namespace)
+	s.Architecture = cmp.Or(s.Architecture, runtime.GOARCH)
+	t.Namespace = cmp.Or(a.namespace, t.record.Namespace, settings.SandboxNamespace)
+	namespace := t.Namespace
+	found, err := install.Survey(ctx, t, &s, namespace)
 	if err != nil {
 		return err
 	}
-	for _, warning := range warnings {
+	if registry.IsZero() && !install.CanLoad(found.Nodes) {
+		return usageError{hint.With(errNoRegistry, "only kind and k3s can do without one")}
+	}
+	for _, warning := range found.Warnings {
 		a.say("cage: warning: %s", warning)
 	}
 
-	step := a.steps()
-	objects, err := a.installation(ctx, registry, s, namespace, true, step)
+	step, helpers := a.steps(), install.Helpers{Cluster: t.Cluster, Image: f.helperImage}
+	scratch, err := os.MkdirTemp("", "cage-images-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	set, err := a.imagesFor(ctx, helpers, s, scratch, step)
+	if err != nil {
+		return err
+	}
+	refs := set.Refs()
+	if registry.IsZero() {
+		err = loadImages(ctx, helpers, found.Nodes, set, step)
+	} else {
+		refs, err = publish(ctx, registry, set, true, step)
+	}
+	if err != nil {
+		return err
+	}
+	objects, err := manifests(refs, s, namespace)
 	if err != nil {
 		return err
 	}
@@ -122,7 +144,11 @@ func (a *app) install(ctx context.Context, f *installFlags) error {
 		return hint.With(err, "running this again resumes; to give up: %s", a.line("uninstall"))
 	}
 	if err := install.WaitForOperator(ctx, t); err != nil {
-		return hint.With(err, "the nodes must reach and trust %s, and a private registry needs --pull-secret; running this again resumes", registry.Host())
+		return hint.With(err, "the nodes must reach and trust the registry, and a private one needs --pull-secret; running this again resumes")
+	}
+	step("Trying a sandbox")
+	if err := install.Prove(ctx, t.Cluster); err != nil {
+		return explainTrial(err)
 	}
 	step(fmt.Sprintf("Instance %q is ready on context %q", t.h.Name, t.record.Context))
 	a.say("The floor: %s.", s.Floor)
@@ -132,14 +158,26 @@ func (a *app) install(ctx context.Context, f *installFlags) error {
 
 func (a *app) printInstallation(ctx context.Context, f *installFlags, s settings.Settings) error {
 	registry, err := f.settings.applyRegistry(&s)
-	if err != nil {
-		return usageError{err}
+	if err != nil || registry.IsZero() {
+		return usageError{cmp.Or(err, errNoRegistry)}
 	}
 	if passwords := passwordsIn(s); passwords != "" && !f.showSecrets {
 		return hint.With(fmt.Errorf("the manifests would hold %s", passwords), "add --show-secrets, and encrypt their Secrets before you commit them")
 	}
 	s.Architecture = runtime.GOARCH
-	objects, err := a.installation(ctx, registry, s, cmp.Or(a.namespace, settings.SandboxNamespace), f.push, a.steps())
+	if !buildsImages() {
+		return hint.With(errors.New("--dry-run builds the images on this machine, which takes Debian or Ubuntu"), "run it there, or install without --dry-run")
+	}
+	step := a.steps()
+	set, err := a.buildImages(ctx, "images", step)
+	if err != nil {
+		return err
+	}
+	refs, err := publish(ctx, registry, set, f.push, step)
+	if err != nil {
+		return err
+	}
+	objects, err := manifests(refs, s, cmp.Or(a.namespace, settings.SandboxNamespace))
 	if err != nil {
 		return err
 	}
@@ -149,21 +187,26 @@ func (a *app) printInstallation(ctx context.Context, f *installFlags, s settings
 	return install.Print(a.Out, objects)
 }
 
-// installation builds the images, and returns the manifests that name them.
-func (a *app) installation(ctx context.Context, registry install.Registry, s settings.Settings, namespace string, push bool, step func(string)) ([]*unstructured.Unstructured, error) {
-	set, err := images.Build(ctx, images.Options{BinDir: a.BinDir, ToolDirs: []string{filepath.Join(a.BinDir, "tools")}, Step: step})
-	if err != nil {
-		return nil, hint.With(err, "the images need Linux, the programs that come with cage, and the tools from: %s images", plain.Command(filepath.Join(a.BinDir, "cage-setup")))
+var errNoRegistry = errors.New("--registry is missing")
+
+// explainTrial adds to a failed install.Prove what the cluster lacks.
+func explainTrial(err error) error {
+	trial, failed := errors.AsType[*install.TrialError](err)
+	if !failed {
+		return err
 	}
-	refs, err := registry.Refs(set)
-	if err != nil {
-		return nil, err
+	switch trial.Reason {
+	case v1alpha1.ReasonAdmissionRefused, v1alpha1.ReasonPodAltered:
+		return hint.With(err, "the namespace must admit the pod unchanged, with NET_ADMIN for its init container; GKE Autopilot needs --workload-policies=allow-net-admin")
+	case v1alpha1.ReasonUnschedulable:
+		return hint.With(err, "a sandbox needs a node with 40m of CPU and 320Mi of memory to spare")
+	case v1alpha1.ReasonImageUnavailable:
+		return hint.With(err, "every node must reach and trust the registry")
 	}
-	if push {
-		if err := registry.Push(ctx, set, authn.DefaultKeychain, step); err != nil {
-			return nil, hint.With(err, "check the registry's name, and log in with: docker login %s", registry.Host())
-		}
-	}
+	return hint.With(err, "fix that, and run this again")
+}
+
+func manifests(refs images.Refs, s settings.Settings, namespace string) ([]*unstructured.Unstructured, error) {
 	s.Version, s.SidecarImage, s.AgentImage = settings.Version, refs.Sidecar, refs.Agent
 	objects, err := install.Manifests(refs.Operator, s)
 	install.UseNamespace(objects, namespace)
@@ -180,14 +223,6 @@ func passwordsIn(s settings.Settings) string {
 		found = append(found, "the registry's password")
 	}
 	return strings.Join(found, " and ")
-}
-
-func canBuildImages(system string) error {
-	if system == "linux" {
-		return nil
-	}
-	return hint.With(fmt.Errorf("the images can be built only on Linux, and this is %s", system),
-		`run "cage install" on a Linux machine of the nodes' architecture, then "cage connect" here`)
 }
 
 // needAdministrator stops a change of the whole cluster before it is half made.

@@ -21,14 +21,15 @@ type settingFlags struct {
 	set    *pflag.FlagSet
 	uplink upFlags
 
-	registry, pullSecret, mode     string
-	cidrs, denied                  []string
-	noPrivate, noRawTCP, noWaivers bool
+	registry, pullSecret, storageClass, mode string
+	cidrs, denied                            []string
+	noPrivate, noRawTCP, noWaivers           bool
 }
 
 func (f *settingFlags) addTo(flags *pflag.FlagSet) {
 	f.set = flags
-	flags.StringVar(&f.registry, "registry", "", "where the images go (`ref`), such as registry.example.com/team")
+	flags.StringVar(&f.registry, "registry", "", "where the images go (`ref`), such as registry.example.com/team (default on kind and k3s: into the nodes)")
+	flags.StringVar(&f.storageClass, "storage-class", "", "`name` of the StorageClass for new sandboxes (default: the cluster's)")
 	flags.StringVar(&f.pullSecret, "pull-secret", "", "Docker config.json `file` with the login that nodes pull the images with")
 	flags.StringSliceVar(&f.cidrs, "cluster-cidr", nil, "address `ranges` of nodes, pods and services, which then count as private")
 	flags.StringArrayVar(&f.uplink.extraCAs, "extra-ca", nil, "PEM `file` of root certificates that the sidecars also trust (repeatable)")
@@ -43,6 +44,11 @@ func (f *settingFlags) addTo(flags *pflag.FlagSet) {
 
 // applyTo changes what the flags name, and keeps the rest of s.
 func (f *settingFlags) applyTo(s *settings.Settings) error {
+	if f.set.Changed("storage-class") {
+		if s.StorageClass = nil; f.storageClass != "" {
+			s.StorageClass = &f.storageClass
+		}
+	}
 	if f.set.Changed("cluster-cidr") {
 		s.Uplink.ClusterCIDRs = nil
 		for _, text := range f.cidrs {
@@ -90,14 +96,17 @@ func (f *settingFlags) applyFloor(floor *settings.Floor) (err error) {
 	return floor.Check()
 }
 
-// applyRegistry returns the registry, and puts the login for it into s.
+// applyRegistry returns the registry, if there is one, and puts the login for it into s.
 func (f *settingFlags) applyRegistry(s *settings.Settings) (install.Registry, error) {
 	text := f.registry
 	if !f.set.Changed("registry") {
 		text = install.RegistryOf(*s)
 	}
 	if text == "" {
-		return install.Registry{}, errors.New("--registry is missing")
+		if s.PullSecret = ""; f.pullSecret != "" {
+			return install.Registry{}, errors.New("--pull-secret goes with --registry")
+		}
+		return install.Registry{}, nil
 	}
 	registry, err := install.ParseRegistry(text)
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/settings"
-	"cage.dev/cage/cli/internal/hint"
 )
 
 func TestAnUpgradeChangesOnlyWhatItsFlagsName(t *testing.T) {
@@ -47,11 +46,5 @@ func TestAnUpgradeChangesOnlyWhatItsFlagsName(t *testing.T) {
 		} else if err == nil && !cmp.Equal(installed(change), got) {
 			t.Errorf("%q:\n%s", args, cmp.Diff(installed(change), got))
 		}
-	}
-}
-
-func TestOnlyLinuxBuildsImages(t *testing.T) {
-	if err := canBuildImages("darwin"); canBuildImages("linux") != nil || !strings.Contains(hint.Of(err), "cage connect") {
-		t.Errorf("on darwin: %v", err)
 	}
 }

@@ -72,7 +72,7 @@ func (a *app) instances(ctx context.Context, asJSON bool) error {
 func (a *app) lookAt(ctx context.Context, name string) listedInstance {
 	item := listedInstance{Name: name, State: "stopped", Current: name == a.instanceName, description: "-"}
 	other := *a
-	other.instanceName = name
+	other.instanceName, other.implied = name, false
 	running := false
 	h, err := other.existingHost()
 	if err == nil {

@@ -116,6 +116,9 @@ func (a *app) printList(out io.Writer, sandboxes []cluster.Sandbox, asJSON bool)
 		if item.Setup == report.SetupRunning || item.Setup == report.SetupFailed {
 			state += " (setup " + strings.ToLower(string(item.Setup)) + ")"
 		}
+		if diskIsFull(sandboxes[i]) {
+			state += " (disk full)"
+		}
 		if item.LeftOut != "" {
 			a.say("cage: warning: sandbox %q runs without %s", item.Branch, item.LeftOut)
 		}

@@ -19,7 +19,7 @@ func (a *app) say(format string, args ...any) {
 // line spells a cage command for the instance and namespace in use, ready to paste.
 func (a *app) line(words ...string) string {
 	parts := []string{"cage"}
-	if a.instanceName != instance.Default {
+	if !a.implied && (a.instanceName != instance.Default || a.onlyInstance() != instance.Default) {
 		parts = append(parts, "-I", a.instanceName)
 	}
 	if a.namespace != "" {

@@ -115,6 +115,8 @@ func (a *app) failure(s cluster.Sandbox) error {
 		advice = "a service runs as its user, not as root, and writes where that user may; docs/project.md has settings that work"
 	case v1alpha1.ReasonUnschedulable:
 		advice = "ask for less, or free the node with: " + a.line("stop", "BRANCH")
+	case v1alpha1.ReasonPodOutdated:
+		advice = fmt.Sprintf("run: %s && %s", a.line("stop", s.Branch()), a.line("start", s.Branch()))
 	case v1alpha1.ReasonBranchInUse:
 		advice = "use that sandbox, or another branch"
 	case v1alpha1.ReasonAdmissionRefused, v1alpha1.ReasonPodAltered:

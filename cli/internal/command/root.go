@@ -42,6 +42,10 @@ type Deps struct {
 type app struct {
 	Deps
 	instanceName, namespace, repoURL string
+	// implied is set when the instance was not named, and is the only one.
+	implied bool
+	// args is the command line.
+	args []string
 	// spinner is also Err.
 	spinner *spinner
 }
@@ -57,8 +61,13 @@ func Run(ctx context.Context, d Deps, args []string) int {
 	defer a.spinner.stop()
 	root := newRoot(a)
 	root.SetArgs(args)
+	a.args = args
+	a.chooseInstance()
 	started := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
+		started = true
+		a.implied = a.implied && !cmd.Flags().Changed("instance")
+	}
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -99,14 +108,16 @@ func newRoot(a *app) *cobra.Command {
 		Long: `cage gives each branch a sandbox in which an agent can work with its permission
 prompts off. The agent holds no credential, can push only to its branch, cannot
 merge or delete, and sends nothing that has not been scanned for secrets.`,
+		Version:       a.Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("cage {{.Version}}\n")
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
 	root.SetErr(a.Err)
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.instanceName, "instance", "I", cmp.Or(a.Getenv("CAGE_INSTANCE"), instance.Default), "instance to use; also $CAGE_INSTANCE")
+	flags.StringVarP(&a.instanceName, "instance", "I", cmp.Or(a.Getenv("CAGE_INSTANCE"), instance.Default), "instance to use, if there are several; also $CAGE_INSTANCE")
 	flags.StringVarP(&a.namespace, "namespace", "n", "", "namespace of the sandboxes (default \"cage\")")
 	flags.StringVar(&a.repoURL, "repo", "", "repository's URL, or the folder of one with no forge (default: the origin of the checkout you stand in)")
 
@@ -116,7 +127,7 @@ merge or delete, and sends nothing that has not been scanned for secrets.`,
 	}{
 		{"Sandboxes", []*cobra.Command{
 			a.newCreate(), a.newRun(), a.newAttach(), a.newShell(), a.newExec(),
-			a.newStop(), a.newStart(), a.newDelete(), a.newRestore(), a.newSetup(), a.newWorkspaces(),
+			a.newStop(), a.newStart(), a.newResize(), a.newDelete(), a.newRestore(), a.newSetup(), a.newWorkspaces(),
 		}},
 		{"Seeing", []*cobra.Command{a.newList(), a.newDescribe(), a.newLogs(), a.newVerify()}},
 		{"Work in and out", []*cobra.Command{a.newDiff(), a.newPull(), a.newCp(), a.newPortForward(), a.newSSHConfig(), a.newSSHProxy()}},

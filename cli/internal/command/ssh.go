@@ -152,7 +152,7 @@ func (a *app) proxySSH(ctx context.Context, host string) error {
 		return usageError{err}
 	}
 	if named != "" && named != a.instanceName {
-		a.instanceName, a.namespace = named, "" // The namespace was the other instance's.
+		a.instanceName, a.namespace, a.implied = named, "", false // The namespace was the other instance's.
 	}
 	c, s, err := a.findHost(ctx, name)
 	if err == nil {

@@ -43,6 +43,9 @@ func (a *app) uninstall(ctx context.Context, f targetFlags, force bool) error {
 	if err != nil {
 		return err
 	}
+	if err := a.needNamed("uninstall"); err != nil && force && f.context == "" {
+		return err
+	}
 	if err := a.needAdministrator(ctx, t, "delete"); err != nil {
 		return err
 	}

@@ -35,7 +35,8 @@ func (a *app) newUp() *cobra.Command {
 		Use:   "up",
 		Short: "Make, start or update an instance",
 		Long: `Make, start or update an instance. It is safe to repeat, and restarts no running
-sandbox. The instance remembers each flag; give an empty value to clear one.`,
+sandbox. The instance remembers each flag; give an empty value to clear one. A new
+instance gets a VM. Where none can run, cage offers the local driver, and asks first.`,
 		Example: "  cage up --cpus 8 --memory 16G\n  sudo cage up --driver local\n  cage up --proxy http://proxy.example.com:3128 --extra-ca company.pem",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.up(cmd.Context(), f, cmd.Flags()) },
@@ -56,6 +57,9 @@ func (a *app) up(ctx context.Context, f upFlags, flags *pflag.FlagSet) error {
 	if err != nil {
 		return err
 	}
+	if a.implied && (h.record.Driver == instance.Cluster || (f.driver != "" && f.driver != h.record.Driver)) {
+		return a.forDefault().up(ctx, f, flags)
+	}
 	record := h.record
 	if err := f.applyTo(&record, flags); err != nil {
 		return usageError{err}
@@ -64,14 +68,24 @@ func (a *app) up(ctx context.Context, f upFlags, flags *pflag.FlagSet) error {
 	if err := f.vm.applyTo(&record, flags); err != nil {
 		return usageError{err}
 	}
+	undecided := h.driver == nil && !f.choosesDriver(flags)
 	if h, err = a.with(h, record); err != nil {
 		return err
 	}
+	if undecided && a.prefersLocal(ctx, h) {
+		return a.upLocally()
+	}
 	step := a.steps()
 	if err := h.up(ctx, step); err != nil {
-		return err
+		return withShortDisk(err, h.store.Home)
 	}
 	step(fmt.Sprintf("Instance %q is ready", h.Name))
+	a.say("%s", boundary(record.Driver))
+	if c, err := a.connect(); err == nil {
+		if err := checkLimits(ctx, c, h); err != nil {
+			a.say("cage: warning: %v; %s", err, hint.Of(err))
+		}
+	}
 	a.askForIntranet(record.Uplink)
 	return nil
 }
@@ -146,7 +160,8 @@ func readCAs(paths []string) (string, error) {
 }
 
 // installOperator stores the kubeconfig of a cluster that cage made, and installs on it.
-func installOperator(ctx context.Context, h host, kubeconfig []byte, refs images.Refs, clusterCIDRs ...string) error {
+func installOperator(ctx context.Context, h host, kubeconfig []byte, refs images.Refs, step func(string), clusterCIDRs ...string) error {
+	step("Installing the operator")
 	if err := h.SaveKubeconfig(kubeconfig); err != nil {
 		return err
 	}
@@ -165,5 +180,8 @@ func installOperator(ctx context.Context, h host, kubeconfig []byte, refs images
 	if err := install.Apply(ctx, c, objects); err != nil {
 		return err
 	}
-	return install.WaitForOperator(ctx, c)
+	if err := install.WaitForOperator(ctx, c); err != nil {
+		return err
+	}
+	return install.ProveOnce(ctx, c, step)
 }

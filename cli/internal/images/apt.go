@@ -1,10 +1,13 @@
 package images
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -99,4 +102,19 @@ func debianSources(targets, codename, suite string) []string {
 		}
 	}
 	return sources
+}
+
+// scratchDir is where root filesystems are built. /tmp may be small, in memory, and mounted nodev.
+func scratchDir() string { return cmp.Or(os.Getenv("TMPDIR"), "/var/tmp") }
+
+// copyKeys puts Debian's archive keys in dir, where apt's own user can read them, and returns their path.
+func copyKeys(dir string, toolDirs []string) (string, error) {
+	const name = "debian-archive-keyring.gpg"
+	for _, tools := range toolDirs {
+		if keys, err := os.ReadFile(filepath.Join(tools, name)); err == nil {
+			path := filepath.Join(dir, name)
+			return path, errors.Join(os.WriteFile(path, keys, 0o644), os.Chmod(path, 0o644), os.Chmod(dir, 0o755))
+		}
+	}
+	return "", &hosttool.MissingError{Tool: name}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
@@ -15,38 +16,32 @@ import (
 // WriteArchive writes the image as an OCI archive, for `ctr images import`.
 // It leaves out the layers whose digests ("sha256:...") are in have.
 func (i Image) WriteArchive(w io.Writer, have map[string]bool) error {
-	if err := i.writeArchive(tar.NewWriter(w), have); err != nil {
+	if err := writeArchive(tar.NewWriter(w), maps.Collect(maps.All(have)), i); err != nil {
 		return fmt.Errorf("write image %s: %w", i.Ref, err)
 	}
 	return nil
 }
 
-func (i Image) writeArchive(archive *tar.Writer, have map[string]bool) error {
-	descriptor, descriptorErr := partial.Descriptor(i.Content)
-	manifest, manifestErr := i.Content.RawManifest()
-	configName, nameErr := i.Content.ConfigName()
-	config, configErr := i.Content.RawConfigFile()
-	layers, layersErr := i.Content.Layers()
-	if err := errors.Join(descriptorErr, manifestErr, nameErr, configErr, layersErr); err != nil {
-		return err
+// nameAnnotation is where containerd looks for an image's name.
+const nameAnnotation = "io.containerd.image.name"
+
+// writeArchive adds to have each layer that it writes.
+func writeArchive(archive *tar.Writer, have map[string]bool, images ...Image) error {
+	index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
+	for _, image := range images {
+		descriptor, err := image.writeBlobs(archive, have)
+		if err != nil {
+			return err
+		}
+		descriptor.Annotations = map[string]string{nameAnnotation: image.Ref}
+		index.Manifests = append(index.Manifests, *descriptor)
 	}
-	descriptor.Annotations = map[string]string{"io.containerd.image.name": i.Ref}
-	index, err := json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: []v1.Descriptor{*descriptor}})
+	document, err := json.Marshal(index)
 	if err != nil {
 		return err
 	}
-	for _, l := range layers {
-		if err := writeLayer(archive, l, have); err != nil {
-			return err
-		}
-	}
 	// The index comes last, so an archive that is cut short names no image.
-	for _, file := range []entry{
-		textFile(blobName(configName), string(config)),
-		textFile(blobName(descriptor.Digest), string(manifest)),
-		textFile("oci-layout", `{"imageLayoutVersion":"1.0.0"}`),
-		textFile("index.json", string(index)),
-	} {
+	for _, file := range []entry{textFile("oci-layout", `{"imageLayoutVersion":"1.0.0"}`), textFile("index.json", string(document))} {
 		if err := file.write(archive); err != nil {
 			return err
 		}
@@ -54,11 +49,32 @@ func (i Image) writeArchive(archive *tar.Writer, have map[string]bool) error {
 	return archive.Close()
 }
 
+func (i Image) writeBlobs(archive *tar.Writer, have map[string]bool) (*v1.Descriptor, error) {
+	descriptor, descriptorErr := partial.Descriptor(i.Content)
+	manifest, manifestErr := i.Content.RawManifest()
+	configName, nameErr := i.Content.ConfigName()
+	config, configErr := i.Content.RawConfigFile()
+	layers, layersErr := i.Content.Layers()
+	if err := errors.Join(descriptorErr, manifestErr, nameErr, configErr, layersErr); err != nil {
+		return nil, err
+	}
+	for _, l := range layers {
+		if err := writeLayer(archive, l, have); err != nil {
+			return nil, err
+		}
+	}
+	if err := textFile(blobName(configName), string(config)).write(archive); err != nil {
+		return nil, err
+	}
+	return descriptor, textFile(blobName(descriptor.Digest), string(manifest)).write(archive)
+}
+
 func writeLayer(archive *tar.Writer, l v1.Layer, have map[string]bool) error {
 	descriptor, err := partial.Descriptor(l)
 	if err != nil || have[descriptor.Digest.String()] {
 		return err
 	}
+	have[descriptor.Digest.String()] = true
 	content, err := l.Compressed()
 	if err != nil {
 		return err

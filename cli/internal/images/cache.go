@@ -18,6 +18,13 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
+const (
+	// layerLife is how long a Debian layer goes without Debian's updates.
+	layerLife = 7 * 24 * time.Hour
+	// renewalRetry keeps a machine that is offline from trying at every start.
+	renewalRetry = time.Hour
+)
+
 // keptLayers is how many recipes of one name stay cached. With two, a pair of
 // cage versions can share the cache without rebuilding in turn.
 func keptLayers(name string) int {
@@ -48,14 +55,52 @@ func (c layerCache) find(digest v1.Hash) string {
 	return ""
 }
 
-// get returns the layer stored under name and key, calling build if there is none.
-func (c layerCache) get(ctx context.Context, name, key string, build func(io.Writer) error) (v1.Layer, error) {
+func (c layerCache) lock(ctx context.Context, name string) (*flock.Flock, error) {
 	if err := os.MkdirAll(c.dir, 0o755); err != nil {
 		return nil, err
 	}
 	lock := flock.New(filepath.Join(c.dir, name+".lock"))
 	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
 		return nil, fmt.Errorf("lock the layer cache: %w", err)
+	}
+	return lock, nil
+}
+
+// dueFile is empty, and its modification time is when the layer is to be built again.
+func (c layerCache) dueFile(name, key string) string {
+	return filepath.Join(c.dir, name+"-"+key+".due")
+}
+
+func (c layerCache) due(name, key string) bool {
+	info, err := os.Stat(c.dueFile(name, key))
+	return err != nil || !c.has(name, key) || info.ModTime().Before(time.Now())
+}
+
+// renew builds the layer if it is missing or due.
+func (c layerCache) renew(ctx context.Context, name, key string, build func(io.Writer) error) error {
+	lock, err := c.lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if !c.due(name, key) {
+		return nil
+	}
+	next := time.Now().Add(layerLife)
+	failure := c.store(name, key, build)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	} else if failure != nil {
+		next = time.Now().Add(renewalRetry)
+	}
+	return errors.Join(failure, os.WriteFile(c.dueFile(name, key), nil, 0o644), os.Chtimes(c.dueFile(name, key), next, next))
+}
+
+// get returns the layer stored under name and key, calling build if there is none.
+func (c layerCache) get(ctx context.Context, name, key string, build func(io.Writer) error) (v1.Layer, error) {
+	lock, err := c.lock(ctx, name)
+	if err != nil {
+		return nil, err
 	}
 	defer lock.Close()
 

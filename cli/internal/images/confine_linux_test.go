@@ -33,10 +33,12 @@ func newMirror(t *testing.T) *mirror {
 	t.Parallel()
 	cache, err := Options{}.cache()
 	must(t, err)
-	base, err := sidecarSystem().layer(t.Context(), cache, nil) // It is the smaller one.
+	base, err := sidecarSystem().layer(t.Context(), cache, Options{ToolDirs: toolDirs()}) // It is the smaller one.
 	must(t, err)
 	return &mirror{T: t, dir: openDir(t), options: "[trusted=yes]", system: base.Uncompressed}
 }
+
+func toolDirs() []string { return []string{"../../../bin/tools"} }
 
 // openDir is a folder that apt's user and the confined root can enter.
 func openDir(t *testing.T) string {
@@ -67,7 +69,7 @@ func (m *mirror) install(packages ...string) (map[string]member, error) {
 	suite, installed, err := describeSystem(m.system)
 	must(m.T, err)
 	scratch := openDir(m.T)
-	apt := downloader{aptSetup: aptSetup{sources: []string{"deb " + m.options + " copy:" + m.dir + " ./"}}, dir: scratch + "/apt", suite: suite}
+	apt := downloader{toolDirs: toolDirs(), aptSetup: aptSetup{sources: []string{"deb " + m.options + " copy:" + m.dir + " ./"}}, dir: scratch + "/apt", suite: suite}
 	plan, err := apt.download(m.Context(), installed, packages)
 	if err != nil {
 		return nil, err

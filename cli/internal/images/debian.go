@@ -42,8 +42,15 @@ func (s system) key() string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-func (s system) layer(ctx context.Context, cache layerCache, toolDirs []string) (v1.Layer, error) {
-	l, err := cache.get(ctx, s.name, s.key(), func(w io.Writer) error { return s.bootstrap(ctx, w, toolDirs) })
+// layer returns the cached layer, which it rebuilds when that is due. Offline, the old one serves.
+func (s system) layer(ctx context.Context, cache layerCache, o Options) (v1.Layer, error) {
+	build := func(w io.Writer) error { return s.bootstrap(ctx, w, o.ToolDirs) }
+	if err := cache.renew(ctx, s.name, s.key(), build); err != nil && cache.has(s.name, s.key()) && ctx.Err() == nil {
+		o.step(fmt.Sprintf("The %s image stays without Debian's latest updates: %v", s.name, err))
+	} else if err != nil {
+		return nil, fmt.Errorf("build the %s image's Debian layer: %w", s.name, err)
+	}
+	l, err := cache.get(ctx, s.name, s.key(), build)
 	if err != nil {
 		return nil, fmt.Errorf("build the %s image's Debian layer: %w", s.name, err)
 	}
@@ -60,8 +67,17 @@ func (s system) bootstrap(ctx context.Context, w io.Writer, toolDirs []string) e
 	if err != nil {
 		return err
 	}
+	scratch, err := os.MkdirTemp(scratchDir(), "cage-debian-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	keys, err := copyKeys(scratch, toolDirs)
+	if err != nil {
+		return err
+	}
 	args := []string{
-		"--variant=essential", "--format=tar", "--include=" + strings.Join(s.packages, ","),
+		"--keyring=" + keys, "--variant=essential", "--format=tar", "--include=" + strings.Join(s.packages, ","),
 		`--aptopt=Acquire::Retries "3"`,
 		"--dpkgopt=force-unsafe-io",
 		"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-include=/usr/share/doc/*/copyright",
@@ -76,7 +92,7 @@ func (s system) bootstrap(ctx context.Context, w io.Writer, toolDirs []string) e
 	if len(apt.sources) > 0 {
 		cmd.Stdin = strings.NewReader(strings.Join(apt.sources, "\n") + "\n")
 	}
-	cmd.Env = append(apt.env, "PATH="+hosttool.SystemPath, "LC_ALL=C", "TMPDIR="+os.TempDir())
+	cmd.Env = append(apt.env, "PATH="+hosttool.SystemPath, "LC_ALL=C", "TMPDIR="+scratchDir())
 	// Interrupted as if from a terminal, mmdebstrap removes its temporary root.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }

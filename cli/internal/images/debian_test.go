@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -81,13 +82,13 @@ func TestDebianCodename(t *testing.T) {
 func TestFailedBootstrapGivesItsCauseAndCachesNothing(t *testing.T) {
 	tools, cache := t.TempDir(), layerCache{t.TempDir()}
 	for name, script := range map[string]string{
-		"apt-get": "", "apt-config": "",
+		"apt-get": "", "apt-config": "", "debian-archive-keyring.gpg": "",
 		"mmdebstrap": "echo 'I: running' >&2; echo 'E: Unable to locate package tmux' >&2; echo 'E: mmdebstrap failed' >&2; exit 1",
 	} {
 		must(t, os.WriteFile(filepath.Join(tools, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755))
 	}
 	s := agentSystem()
-	_, err := s.layer(t.Context(), cache, []string{tools})
+	_, err := s.layer(t.Context(), cache, Options{ToolDirs: []string{tools}})
 	if err == nil || !strings.HasSuffix(err.Error(), "E: Unable to locate package tmux") || cache.has(s.name, s.key()) {
 		t.Errorf("got %v; cached: %t", err, cache.has(s.name, s.key()))
 	}
@@ -138,5 +139,30 @@ func TestCacheKeepsTheLastUsedLayers(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{"agent-a", "agent-c", "agent.lock", "sidecar-a", "sidecar.lock"}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestALayerIsRenewedWhenItIsDue(t *testing.T) {
+	cache := layerCache{t.TempDir()}
+	renew := func(content string, failure error) string {
+		build := func(w io.Writer) error { fmt.Fprint(w, content); return failure }
+		_ = cache.renew(t.Context(), "agent", "key", build)
+		l, err := cache.get(t.Context(), "agent", "key", build)
+		must(t, err)
+		r, err := l.Compressed()
+		must(t, err)
+		defer r.Close()
+		got, err := io.ReadAll(r)
+		must(t, err)
+		return string(got)
+	}
+	age := func() { must(t, os.Chtimes(cache.dueFile("agent", "key"), time.Time{}, time.Now().Add(-time.Second))) }
+	got := []string{renew("first", nil), renew("too soon", nil)}
+	age()
+	got = append(got, renew("half", errors.New("offline")), renew("too soon", nil))
+	age()
+	got = append(got, renew("updated", nil))
+	if want := []string{"first", "first", "first", "first", "updated"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

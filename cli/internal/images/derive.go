@@ -60,7 +60,7 @@ func (r Recipe) Derive(ctx context.Context, base v1.Image, o Options) (Image, er
 
 // build writes what the packages change in the root filesystem that open reads.
 func (r Recipe) build(ctx context.Context, w io.Writer, open func() (io.ReadCloser, error), o Options) error {
-	scratch, err := os.MkdirTemp("", "cage-packages-")
+	scratch, err := os.MkdirTemp(scratchDir(), "cage-packages-")
 	if err != nil {
 		return err
 	}

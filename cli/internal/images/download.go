@@ -92,12 +92,11 @@ func (d downloader) prepare(installed []byte) error {
 			}
 		}
 	}
-	keyring := "/usr/share/keyrings/debian-archive-keyring.gpg"
-	if found, _ := filepath.Glob("/usr/share/keyrings/debian-archive-keyring.*"); len(found) > 0 {
-		keyring = found[0]
+	keyring, err := copyKeys(d.dir, d.toolDirs)
+	if err != nil {
+		return err
 	}
 	return errors.Join(
-		os.Chmod(d.dir, 0o755),
 		os.WriteFile(filepath.Join(d.dir, "apt.conf"), fmt.Appendf(nil, aptConfig, d.dir, keyring, runtime.GOARCH), 0o600),
 		os.WriteFile(filepath.Join(d.dir, "status"), installed, 0o600),
 		os.WriteFile(filepath.Join(d.dir, "etc/apt/sources.list"), []byte(strings.Join(d.sources, "\n")+"\n"), 0o600), // It may hold a password.

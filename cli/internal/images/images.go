@@ -74,6 +74,11 @@ func (s Set) All() []Image {
 	return []Image{s.Pause, s.Operator, s.Sidecar, s.Agent}
 }
 
+// Pulled lists the images that pods name.
+func (s Set) Pulled() []Image {
+	return []Image{s.Operator, s.Sidecar, s.Agent}
+}
+
 // Refs are the names of the images that the operator's manifests need.
 type Refs struct {
 	Operator string `json:"operator"`
@@ -100,11 +105,13 @@ func Build(ctx context.Context, o Options) (Set, error) {
 	sidecar, agent, packages := sidecarSystem(), agentSystem(), builtInAgents()
 	if !cache.has(sidecar.name, sidecar.key()) || !cache.has(agent.name, agent.key()) || !cache.has(agentPackagesName, packages.key()) {
 		o.step("Building the Debian layers and fetching the coding agents (first time only)")
+	} else if cache.due(sidecar.name, sidecar.key()) || cache.due(agent.name, agent.key()) {
+		o.step("Rebuilding the Debian layers, for Debian's security updates")
 	}
 	var sidecarBase, agentBase, agents v1.Layer
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { sidecarBase, err = sidecar.layer(ctx, cache, o.ToolDirs); return err })
-	group.Go(func() (err error) { agentBase, err = agent.layer(ctx, cache, o.ToolDirs); return err })
+	group.Go(func() (err error) { sidecarBase, err = sidecar.layer(ctx, cache, o); return err })
+	group.Go(func() (err error) { agentBase, err = agent.layer(ctx, cache, o); return err })
 	group.Go(func() (err error) { agents, err = packages.layer(ctx, cache, o.ToolDirs); return err })
 	if err := group.Wait(); err != nil {
 		return Set{}, err
@@ -128,5 +135,7 @@ func assemble(name string, config v1.Config, layers ...v1.Layer) (Image, error) 
 	if err != nil {
 		return Image{}, fmt.Errorf("assemble the %s image: %w", name, err)
 	}
-	return Image{Name: name, Ref: Registry + "/" + name + ":" + digest.Hex[:16], Content: content}, nil
+	return Image{Name: name, Ref: refOf(name, digest), Content: content}, nil
 }
+
+func refOf(name string, digest v1.Hash) string { return Registry + "/" + name + ":" + digest.Hex[:16] }

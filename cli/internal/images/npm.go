@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -62,7 +63,10 @@ func (p agentPackages) install(ctx context.Context, w io.Writer, scratch string,
 	defer os.RemoveAll(root)
 	prefix := filepath.Join(root, npmPrefix)
 	args := append([]string{"install", "--global", "--prefix", prefix, "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"}, p...)
-	if out, err := exec.CommandContext(ctx, npm, args...).CombinedOutput(); err != nil {
+	cmd := exec.CommandContext(ctx, npm, args...)
+	path := append(slices.Clone(toolDirs), os.Getenv("PATH")) // For its node, which knows no CA of the system's.
+	cmd.Env = slices.Concat([]string{"NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt"}, os.Environ(), []string{"PATH=" + strings.Join(path, ":")})
+	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("npm install: %w: %s", err, strings.Join(strings.Fields(string(out)), " "))
 	}
 	if err := linkClaude(prefix); err != nil {

@@ -20,7 +20,7 @@ func (s Store) load(ctx context.Context, archive io.Reader, names []string) erro
 			return err
 		}
 		if full != name { // The kubelet asks for no other spelling.
-			if _, err := s.run(ctx, nil, "images", "tag", "--force", name, full); err != nil {
+			if _, err := s.run(ctx, nil, "images", "tag", "--local", "--force", name, full); err != nil {
 				return err
 			}
 			if err := s.remove(ctx, []string{name}); err != nil {

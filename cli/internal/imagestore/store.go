@@ -22,14 +22,21 @@ const (
 	doneLabel = "cage.dev/imported=true"
 )
 
+// Ctr runs ctr on a node, in the kubelet's namespace.
+type Ctr func(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, args []string) error
+
+// Command is the Ctr that runs a command on this machine.
+func Command(env []string, command ...string) Ctr {
+	return func(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, args []string) error {
+		cmd := exec.CommandContext(ctx, command[0], slices.Concat(command[1:], args)...)
+		cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = env, stdin, stdout, stderr
+		return cmd.Run()
+	}
+}
+
 // Store is a node's containerd.
 type Store struct {
-	// Ctr is the command that runs ctr in the kubelet's namespace.
-	Ctr []string
-	// Env is its environment.
-	Env []string
-	// ImportFlags are for "images import".
-	ImportFlags []string
+	Ctr Ctr
 	// PauseAlias is the name under which containerd looks for the pause image, if it is to use cage's.
 	PauseAlias string
 }
@@ -64,7 +71,7 @@ func (s Store) Ensure(ctx context.Context, wanted []images.Image, step func(name
 			}
 		}
 		if image.Name == images.PauseName && (!have.done || find(s.PauseAlias).digest != have.digest) {
-			if _, err := s.run(ctx, nil, "images", "tag", "--force", image.Ref, s.PauseAlias); err != nil {
+			if _, err := s.run(ctx, nil, "images", "tag", "--local", "--force", image.Ref, s.PauseAlias); err != nil {
 				return err
 			}
 		}
@@ -100,7 +107,7 @@ func (s Store) add(ctx context.Context, image images.Image) error {
 }
 
 func (s Store) importArchive(ctx context.Context, archive io.Reader) error {
-	return s.stream(ctx, archive, io.Discard, slices.Concat([]string{"images", "import"}, s.ImportFlags, []string{"-"})...)
+	return s.stream(ctx, archive, io.Discard, "images", "import", "--local", "-")
 }
 
 func (s Store) pin(ctx context.Context, ref string) error {
@@ -195,10 +202,8 @@ func (s Store) run(ctx context.Context, stdin io.Reader, args ...string) (string
 }
 
 func (s Store) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
-	cmd := exec.CommandContext(ctx, s.Ctr[0], slices.Concat(s.Ctr[1:], args)...)
 	var stderr bytes.Buffer
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = s.Env, stdin, stdout, &stderr
-	err := cmd.Run()
+	err := s.Ctr(ctx, stdin, stdout, &stderr, args)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,12 +16,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"cage.dev/cage/api/settings"
+	"cage.dev/cage/api/warnings"
 )
 
 const (
 	operatorName   = "cage-operator"
 	pullSecretName = "cage-pull"
-	startTimeout   = 3 * time.Minute
+	startTimeout   = 5 * time.Minute
 )
 
 // ErrOperatorHidden is what CheckOperator tells someone who has only the user role.
@@ -72,15 +74,43 @@ func CheckOperator(ctx context.Context, c client.Client) error {
 	if err := c.List(ctx, &pods, client.InNamespace(deployment.Namespace), client.MatchingLabels(deployment.Spec.Selector.MatchLabels)); err != nil {
 		return fmt.Errorf("list the operator's pods: %w", err)
 	}
-	why := "it has no pod that is ready"
+	why := "it has no pod"
+	for _, c := range status.Conditions {
+		if c.Type == appsv1.DeploymentReplicaFailure { // Admission or a quota has refused the pod.
+			why = c.Message
+		}
+	}
 	for _, pod := range pods.Items {
-		for _, container := range pod.Status.ContainerStatuses {
-			if exit := container.LastTerminationState.Terminated; exit != nil && exit.Message != "" {
-				why = exit.Message
-			} else if waiting := container.State.Waiting; waiting != nil {
-				why = waiting.Reason + " " + waiting.Message
-			}
+		if pod.DeletionTimestamp == nil && (len(pods.Items) == 1 || !ready(&pod)) {
+			why = whyNotReady(ctx, c, &pod)
 		}
 	}
 	return fmt.Errorf("the operator is not running: %s", why)
+}
+
+func ready(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// whyNotReady gives the most telling cause that the cluster knows.
+func whyNotReady(ctx context.Context, c client.Client, pod *corev1.Pod) string {
+	var exited, waiting, unscheduled string
+	for _, container := range pod.Status.ContainerStatuses {
+		if exit := container.LastTerminationState.Terminated; exit != nil {
+			exited = exit.Message
+		}
+		if state := container.State.Waiting; state != nil && state.Message != "" {
+			waiting = state.Reason + ": " + state.Message
+		}
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled {
+			unscheduled = condition.Message
+		}
+	}
+	var events corev1.EventList
+	_ = c.List(ctx, &events, client.InNamespace(pod.Namespace), client.MatchingFields(warnings.About(pod.UID))) // Without them this only says less.
+	return cmp.Or(exited, waiting, unscheduled, warnings.Latest(events.Items), "its pod is still starting, and the node reports no fault")
 }

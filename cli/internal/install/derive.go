@@ -20,7 +20,7 @@ import (
 func Derive(ctx context.Context, r images.Recipe, logins authn.Keychain, o images.Options) (string, error) {
 	base, err := name.NewDigest(r.Base)
 	if err != nil {
-		return "", hint.With(fmt.Errorf("the agent's image, %s, is in no registry", r.Base), "add packages through the instance that made this cluster")
+		return "", hint.With(fmt.Errorf("the agent's image, %s, is in no registry", r.Base), "add packages through the instance that made this cluster, or install again with --registry")
 	}
 	tag, err := name.NewTag(r.Ref())
 	if err != nil {

@@ -12,7 +12,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"cage.dev/cage/api/settings"
+	"cage.dev/cage/cli/internal/hint"
 )
 
 func TestTheClusterRemembersItsSettings(t *testing.T) {
@@ -32,7 +36,23 @@ func TestTheClusterRemembersItsSettings(t *testing.T) {
 	}
 }
 
-func TestSurveyKeepsOffOthersNamespaces(t *testing.T) {
+func TestSurveyWantsStorageAndKeepsOffOthersNamespaces(t *testing.T) {
+	refused := func(class *string, want string) {
+		t.Helper()
+		s := someSettings()
+		s.StorageClass = class
+		if _, err := Survey(t.Context(), admin, &s, "cage"); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err, hint.Of(err)), want) {
+			t.Errorf("got %v (%s), want %q", err, hint.Of(err), want)
+		}
+	}
+	refused(nil, "install a storage driver")
+	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "gp2"}, Provisioner: "example.com/disks"}
+	must(t, admin.Create(t.Context(), class))
+	refused(nil, "--storage-class among: gp2")
+	refused(new("gp3"), `no storage class "gp3"`)
+	refused(new("gp2"), "")
+	class.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
+	must(t, admin.Update(t.Context(), class))
 	for namespace, ok := range map[string]bool{"cage": true, "new": true, "default": false} {
 		if _, err := Survey(t.Context(), admin, new(someSettings()), namespace); (err == nil) != ok {
 			t.Errorf("Survey for %q: %v", namespace, err)
@@ -58,9 +78,11 @@ func TestJudgeNodes(t *testing.T) {
 		{nodes: []corev1.Node{fit, arm}, warning: "leaves out the linux/arm64 nodes"},
 		{nodes: []corev1.Node{node("linux", "amd64", "203.0.113.7")}, warning: "1 public address(es) of nodes and pods, such as 203.0.113.7"},
 		{nodes: nil, warning: "no node yet"},
-		{nodes: []corev1.Node{arm, node("windows", "amd64", "")}, err: "for linux/amd64, and the cluster's nodes are linux/arm64, windows/amd64"},
+		{nodes: []corev1.Node{node("windows", "amd64", "")}, err: "the cluster's nodes are windows/amd64"},
+		{nodes: []corev1.Node{arm, node("windows", "amd64", "")}, warning: "for linux/arm64, so cage leaves out the windows/amd64 nodes"},
 	} {
-		warnings, err := judgeNodes(tt.nodes, &s)
+		found, err := judgeNodes(tt.nodes, &s)
+		warnings := found.Warnings
 		warning := strings.Join(warnings, "\n")
 		if (warning == "") != (tt.warning == "") || !strings.Contains(warning, tt.warning) || (err == nil) != (tt.err == "") || !strings.Contains(fmt.Sprint(err), tt.err) {
 			t.Errorf("got %q and %v, want %q and %q", warnings, err, tt.warning, tt.err)

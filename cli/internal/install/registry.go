@@ -50,6 +50,9 @@ func RegistryOf(s settings.Settings) string {
 	return ""
 }
 
+// IsZero is true of an installation that has no registry.
+func (r Registry) IsZero() bool { return r.prefix == "" }
+
 func (r Registry) String() string { return r.prefix }
 
 func (r Registry) repository(image images.Image) string { return r.prefix + "/cage-" + image.Name }
@@ -69,7 +72,7 @@ func (r Registry) Refs(set images.Set) (images.Refs, error) {
 // Push uploads the layers that the registry lacks. Each image gets its content's
 // tag too, since registries clear away what has none.
 func (r Registry) Push(ctx context.Context, set images.Set, logins authn.Keychain, step func(string)) error {
-	for _, image := range []images.Image{set.Operator, set.Sidecar, set.Agent} {
+	for _, image := range set.Pulled() {
 		step("Pushing " + r.repository(image))
 		tag, err := name.NewTag(r.repository(image) + image.Ref[strings.LastIndexByte(image.Ref, ':'):])
 		if err == nil {

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/local/cgroup"
 	"cage.dev/cage/cli/internal/local/hosttool"
 	"cage.dev/cage/cli/internal/local/supervisor"
@@ -18,16 +18,29 @@ func (n Node) Check() error {
 	if err := n.checkCaller(); err != nil {
 		return err
 	}
-	if _, err := n.findTools(); err != nil {
-		return err
-	}
 	if _, err := cgroup.Detect(); err != nil {
-		return err
+		return hint.With(err, "%s", kernelRemedy("add cgroup_enable=memory to the kernel's command line, and reboot"))
 	}
 	if err := checkFilesystem(n.Dir); err != nil {
-		return err
+		return hint.With(err, "keep the instances on a local disk, as in: export CAGE_HOME=/var/lib/cage")
 	}
-	return supervisor.CheckKernel()
+	load := kernelRemedy("run: sudo modprobe -a overlay tun veth bridge nf_tables nft_masq loop")
+	if _, err := os.Stat("/dev/loop-control"); err != nil {
+		return hint.With(fmt.Errorf("the kernel offers no loop devices: %w", err), "%s", load)
+	}
+	if err := supervisor.CheckKernel(); err != nil {
+		return hint.With(err, "%s", load)
+	}
+	_, err := n.findTools()
+	return err
+}
+
+// kernelRemedy is the usual one, except under WSL, whose kernel comes from Windows.
+func kernelRemedy(usual string) string {
+	if hosttool.OnWSL() {
+		return `in Windows, run "wsl --update" and "wsl --shutdown"; the distribution must have version 2 in "wsl --list --verbose"`
+	}
+	return usual
 }
 
 func (n Node) checkCaller() error {
@@ -44,18 +57,18 @@ func (n Node) findTools() ([]supervisor.Tool, error) {
 	var tools []supervisor.Tool
 	for _, name := range []string{
 		"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet",
-		"containerd", "containerd-shim-runc-v2", "ctr", "runc", "slirp4netns", "mount", "umount",
+		"containerd", "containerd-shim-runc-v2", "ctr", "runc", "slirp4netns", "mount", "umount", "mkfs.ext4", supervisor.Guest,
 	} {
-		path, err := hosttool.Find(name, n.ToolDirs)
+		path, err := hosttool.Find(name, append([]string{n.BinDir}, n.toolDirs()...))
 		if err != nil {
 			return nil, err
 		}
 		tools = append(tools, supervisor.Tool{Name: name, Path: path})
 	}
 	// The plugins are never sought on PATH, where iproute2 has a "bridge" too.
-	pluginDirs := []string{"/usr/lib/cni", "/usr/libexec/cni", "/opt/cni/bin"}
-	for _, dir := range slices.Backward(n.ToolDirs) {
-		pluginDirs = slices.Insert(pluginDirs, 0, filepath.Join(dir, "cni"))
+	var pluginDirs []string
+	for _, dir := range n.toolDirs() {
+		pluginDirs = append(pluginDirs, filepath.Join(dir, "cni"))
 	}
 	for _, name := range []string{"bridge", "host-local", "loopback"} {
 		path, err := hosttool.FindIn(name, pluginDirs)

@@ -39,9 +39,11 @@ type Node struct {
 	// Dir holds all of the node's state. Dir and the files directly in it may
 	// belong to the person; its subfolder "data" must keep its owners.
 	Dir string
-	// ToolDirs are searched for programs before PATH.
-	ToolDirs []string
+	// BinDir holds cage's other programs.
+	BinDir string
 }
+
+func (n Node) toolDirs() []string { return hosttool.Dirs(n.BinDir) }
 
 // Options are what Up needs beyond the Node.
 type Options struct {

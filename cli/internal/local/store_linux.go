@@ -13,10 +13,9 @@ import (
 )
 
 func (n Node) store(s state) (imagestore.Store, error) {
-	ctr, err := hosttool.Find("ctr", n.ToolDirs)
+	ctr, err := hosttool.Find("ctr", n.toolDirs())
 	return imagestore.Store{
-		Ctr:        []string{ctr, "--address", s.Supervisor.inside(supervisor.RuntimeSocket), "--namespace", "k8s.io"},
-		Env:        []string{"PATH=" + hosttool.SystemPath},
+		Ctr:        imagestore.Command([]string{"PATH=" + hosttool.SystemPath}, ctr, "--address", s.Supervisor.inside(supervisor.RuntimeSocket), "--namespace", "k8s.io"),
 		PauseAlias: supervisor.PauseImage,
 	}, err
 }
@@ -47,7 +46,7 @@ func (n Node) ChangeImages(ctx context.Context, r imagestore.Request, step func(
 	if err != nil {
 		return err
 	}
-	if err := store.Do(ctx, r, images.Options{ToolDirs: n.ToolDirs, Step: step}); err != nil {
+	if err := store.Do(ctx, r, images.Options{ToolDirs: n.toolDirs(), Step: step}); err != nil {
 		return err
 	}
 	return n.locked(ctx, func(s state) error { return n.noteImages(ctx, s, store) })

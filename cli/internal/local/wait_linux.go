@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	startTimeout = 5 * time.Minute
+	// startTimeout allows for the move of volumes from the first release.
+	startTimeout = 15 * time.Minute
 	pollInterval = 50 * time.Millisecond
 )
 

@@ -26,6 +26,9 @@ const (
 	calls = 6
 )
 
+// ErrFirstFailed means that the first command has failed, and has said why itself.
+var ErrFirstFailed = errors.New("the workspace could not be prepared")
+
 // Run starts argv once, and then reaps every orphan until it is told to stop:
 // zombies would fill the pod's process limit. Whatever detaches, as tmux does,
 // lives on under it. It returns an error as soon as argv fails. Once argv has
@@ -73,7 +76,7 @@ func Run(argv []string, daemon ...string) error {
 			// A number that has been reaped can come round again.
 			switch {
 			case pid == first && status.ExitStatus() != 0:
-				return errors.New("the workspace could not be prepared")
+				return ErrFirstFailed
 			case pid == first:
 				if first = 0; len(daemon) > 0 {
 					due = time.After(0)
@@ -92,6 +95,7 @@ func start(argv []string) (pid int, err error) {
 // tellOfShortages runs here because any other process may be their victim.
 func tellOfShortages(ctx context.Context) {
 	watcher := shortage.Watcher{Cgroup: os.DirFS("/sys/fs/cgroup"), Volume: layout.WorkspaceDir}
+	go watcher.LimitProcesses(ctx)
 	watcher.Run(ctx, func(resource report.Resource) error {
 		_, err := inside.Post(ctx, report.ShortagePath, []byte(resource))
 		return err

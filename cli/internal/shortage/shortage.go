@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -29,7 +30,11 @@ type Watcher struct {
 	Volume string
 
 	kills, refusals int64
+	// killed is set when LimitProcesses has acted.
+	killed atomic.Bool
 }
+
+func (w *Watcher) tasks() int64 { return w.number("", "pids.current", "pids/pids.current") }
 
 // Run tells of each shortage until ctx ends, and again at each look while it lasts or tell fails.
 func (w *Watcher) Run(ctx context.Context, tell func(report.Resource) error) {
@@ -54,12 +59,12 @@ func (w *Watcher) Run(ctx context.Context, tell func(report.Resource) error) {
 // look returns what has been short since the last look.
 func (w *Watcher) look() (short []report.Resource) {
 	// Some kernels count a refusal only in the pod's cgroup, which cannot be seen from here.
-	refused := w.number("", "pids.current", "pids/pids.current") >= crowd && cannotFork()
+	refused := w.tasks() >= crowd && cannotFork()
 	kills, refusals := w.number("oom_kill ", "memory.events", "memory/memory.oom_control"), w.number("max ", "pids.events", "pids/pids.events")
 	if kills > w.kills {
 		short = append(short, report.Memory)
 	}
-	if refused || refusals > w.refusals {
+	if w.killed.Swap(false) || refused || refusals > w.refusals {
 		short = append(short, report.Processes)
 	}
 	w.kills, w.refusals = kills, refusals

@@ -3,7 +3,9 @@ package shortage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"testing/fstest"
@@ -62,4 +64,31 @@ func TestAShortageIsToldUntilItIsHeard(t *testing.T) {
 			t.Errorf("it was told %d times, want 3", tries)
 		}
 	})
+}
+
+func TestWhichProgramIsKilled(t *testing.T) {
+	// Each process is "name state parent group threads", and their IDs count from 2.
+	for name, tt := range map[string]struct {
+		processes []string
+		want      []int
+	}{
+		"many threads":                      {[]string{"claude S 1 2 12", "python3 S 1 3 4000"}, []int{3}},
+		"workers, not the agent's namesake": {[]string{"node S 1 2 11", "node S 2 3 900", "node S 2 3 900", "make S 2 3 1"}, []int{3, 4}},
+		"each in a group of its own":        {[]string{"claude S 1 2 2", "a)b S 1 3 1", "a)b S 1 4 1", "a)b S 1 5 1", "tmux S 1 6 1"}, []int{3, 4, 5}},
+		"zombies":                           {[]string{"claude S 1 2 2", "careless S 1 3 1", "sh Z 3 3 1", "sh Z 3 3 1", "sh Z 3 3 1"}, []int{3}},
+		"none":                              {},
+	} {
+		proc := fstest.MapFS{"1/stat": {Data: []byte("1 (init) S 0 1" + strings.Repeat(" 0", 14) + " 9999")}}
+		for i, text := range tt.processes {
+			f := strings.Fields(text)
+			proc[fmt.Sprint(i+2, "/stat")] = &fstest.MapFile{Data: fmt.Appendf(nil, "%d (%s) %s%s %s", i+2, f[0], strings.Join(f[1:4], " "), strings.Repeat(" 0", 14), f[4])}
+		}
+		var got []int
+		for _, p := range greediest(processes(proc)) {
+			got = append(got, p.pid)
+		}
+		if !slices.Equal(got, tt.want) {
+			t.Errorf("%s: killed %v, want %v", name, got, tt.want)
+		}
+	}
 }

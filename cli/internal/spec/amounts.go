@@ -33,6 +33,9 @@ func Size(text string) (*resource.Quantity, error) { return sizeFrom(text, "1Mi"
 // MemoryLimit is Size for a container's limit.
 func MemoryLimit(text string) (*resource.Quantity, error) { return sizeFrom(text, "64Mi") }
 
+// DiskSize is Size for a workspace.
+func DiskSize(text string) (*resource.Quantity, error) { return sizeFrom(text, "16Mi") }
+
 // Allowance reads how much reads may carry out.
 func Allowance(text string) (*resource.Quantity, error) {
 	m := allowanceText.FindStringSubmatch(text)

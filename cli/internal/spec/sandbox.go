@@ -19,8 +19,8 @@ var imageRef = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
 
 // Options are the flags of "cage create". An empty one leaves the default to the API.
 type Options struct {
-	Branch, Base, Agent, Network, Image, CPU, Memory string
-	Allow, Deny                                      []string
+	Branch, Base, Agent, Network, Image, CPU, Memory, Disk string
+	Allow, Deny                                            []string
 	// Profile is set if Agent names one of the person's own.
 	Profile *profile.Profile
 }
@@ -47,6 +47,11 @@ func Sandbox(r repo.Repo, o Options) (*v1alpha1.AgentSandbox, error) {
 	}
 	if spec.Agent.Image = o.Image; o.Image != "" && !imageRef.MatchString(o.Image) {
 		return nil, fmt.Errorf("--image %q is not an image's name", o.Image)
+	}
+	if o.Disk != "" {
+		if spec.Workspace.Size, err = DiskSize(o.Disk); err != nil {
+			return nil, fmt.Errorf("--disk %w", err)
+		}
 	}
 	if spec.Pod.Resources.Limits, err = limits(o.CPU, o.Memory); err != nil {
 		return nil, err

@@ -33,6 +33,8 @@ func Unmet(has, wanted v1alpha1.AgentSandboxSpec) string {
 		return "--cpu"
 	case asked.Memory != nil && !same(asked.Memory, limits.Memory):
 		return "--memory"
+	case wanted.Workspace.Size != nil && !same(wanted.Workspace.Size, has.Workspace.Size):
+		return "--disk"
 	}
 	return ""
 }

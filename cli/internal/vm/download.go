@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +19,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpproxy"
+
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/cli/internal/hint"
 )
 
@@ -29,8 +34,21 @@ const (
 	stallLimit = time.Minute
 )
 
+// transportFor obeys --proxy and --extra-ca, and else this machine's own settings.
+func transportFor(u policy.Uplink) *http.Transport {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	if u.Proxy != "" {
+		proxy := (&httpproxy.Config{HTTPProxy: u.Proxy, HTTPSProxy: u.Proxy, NoProxy: strings.Join(u.NoProxy, ",")}).ProxyFunc()
+		transport.Proxy = func(r *http.Request) (*url.URL, error) { return proxy(r.URL) }
+	}
+	if roots, err := x509.SystemCertPool(); err == nil && roots.AppendCertsFromPEM([]byte(u.ExtraCAs)) {
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	}
+	return transport
+}
+
 // fetch returns the path of the box or cloud image, once its checksum has matched.
-func (m Machine) fetch(ctx context.Context, o Options) (string, error) {
+func (m Machine) fetch(ctx context.Context, o Options, transport http.RoundTripper) (string, error) {
 	if filepath.IsAbs(o.Box) {
 		if o.BoxChecksum == "" { // The person's own file.
 			return o.Box, nil
@@ -44,7 +62,7 @@ func (m Machine) fetch(ctx context.Context, o Options) (string, error) {
 	}
 	checksum := o.BoxChecksum
 	if checksum == "" {
-		if checksum, err = publishedChecksum(ctx, source); err != nil {
+		if checksum, err = publishedChecksum(ctx, transport, source); err != nil {
 			return "", hint.With(fmt.Errorf("find the checksum of %s: %w", source.Redacted(), err), "check the network, or give it with --box-checksum")
 		}
 	}
@@ -53,7 +71,7 @@ func (m Machine) fetch(ctx context.Context, o Options) (string, error) {
 	if verify(target, "", checksum) == nil {
 		return target, nil
 	}
-	if err := download(ctx, source, target); err != nil {
+	if err := download(ctx, transport, source, target); err != nil {
 		return "", fmt.Errorf("download %s: %w", source.Redacted(), err)
 	}
 	if err := verify(target, source.Redacted(), checksum); err != nil {
@@ -87,11 +105,11 @@ func checkTrusted(u *url.URL) error {
 }
 
 // publishedChecksum looks source up in the SHA256SUMS beside it.
-func publishedChecksum(ctx context.Context, source *url.URL) (string, error) {
+func publishedChecksum(ctx context.Context, transport http.RoundTripper, source *url.URL) (string, error) {
 	if err := checkTrusted(source); err != nil {
 		return "", err
 	}
-	client := &http.Client{Timeout: stallLimit, CheckRedirect: func(r *http.Request, via []*http.Request) error {
+	client := &http.Client{Transport: transport, Timeout: stallLimit, CheckRedirect: func(r *http.Request, via []*http.Request) error {
 		if len(via) >= 10 {
 			return errors.New("too many redirects")
 		}
@@ -123,7 +141,7 @@ func publishedChecksum(ctx context.Context, source *url.URL) (string, error) {
 }
 
 // download continues the file at target, if the server allows that.
-func download(ctx context.Context, source *url.URL, target string) error {
+func download(ctx context.Context, transport http.RoundTripper, source *url.URL, target string) error {
 	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return err
 	}
@@ -145,7 +163,7 @@ func download(ctx context.Context, source *url.URL, target string) error {
 		return err
 	}
 	request.Header.Set("Range", fmt.Sprintf("bytes=%d-", have))
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Transport: transport}).Do(request)
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"archive/tar"
 	"bytes"
 	"context"
 	"crypto/sha256"
@@ -9,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
+	"cage.dev/cage/cli/internal/guest"
 	"cage.dev/cage/cli/internal/imagestore"
 	"cage.dev/cage/vagrant"
 )
@@ -29,11 +28,6 @@ ServerAliveCountMax 8
 `
 
 var sshHostName = regexp.MustCompile(`(?m)^\s*HostName (\S+)$`)
-
-// guestPrograms are the files beside cage that go into the VM.
-func guestPrograms() []string {
-	return []string{"cage-agent", "cage-dispatcher", "cage-egress", "cage-gate", "cage-guest", "cage-operator", "cage-setup"}
-}
 
 // ssh runs a shell command in the guest. It is seconds quicker than "vagrant ssh".
 func (m Machine) ssh(ctx context.Context, command string, c call) ([]byte, error) {
@@ -99,7 +93,7 @@ func (m Machine) greet(ctx context.Context, s state) (address netip.Addr, arch s
 // sendPrograms copies cage's programs, unless the guest has the same.
 func (m Machine) sendPrograms(ctx context.Context, step func(string)) error {
 	hash := sha256.New()
-	if err := m.packPrograms(hash); err != nil {
+	if err := guest.Pack(hash, m.BinDir); err != nil {
 		return err
 	}
 	digest := fmt.Sprintf("%x", hash.Sum(nil))
@@ -110,19 +104,9 @@ func (m Machine) sendPrograms(ctx context.Context, step func(string)) error {
 	step("Copying cage's programs")
 	r, w := io.Pipe()
 	defer r.Close()
-	go func() { w.CloseWithError(m.packPrograms(w)) }()
+	go func() { w.CloseWithError(guest.Pack(w, m.BinDir)) }()
 	_, err = m.provision(ctx, "receive "+digest, call{stdin: r, logged: true})
 	return err
-}
-
-func (m Machine) packPrograms(w io.Writer) error {
-	archive := tar.NewWriter(w)
-	for _, name := range guestPrograms() {
-		if err := addFile(archive, name, filepath.Join(m.BinDir, name), 0o755); err != nil {
-			return fmt.Errorf("pack cage's programs: %w", err)
-		}
-	}
-	return archive.Close()
 }
 
 // Inspect returns how the guest is, or the first way in which it is not as Up left it.
@@ -150,7 +134,7 @@ func (m Machine) ChangeImages(ctx context.Context, r imagestore.Request, step fu
 	if output, _ := m.ssh(ctx, "grep -c '^step_change-images' "+vagrant.Provision, call{}); string(output) == "0\n" {
 		return ErrOldGuest
 	}
-	output, err := m.provision(ctx, "change-images", call{stdin: request, logged: true, watch: &stepRelay{step: step}})
+	output, err := m.provision(ctx, "change-images", call{stdin: request, logged: true, watch: &guest.Diagnostics{Step: step}})
 	if err == nil && string(output) != imagestore.Done {
 		return ErrOldGuest
 	}

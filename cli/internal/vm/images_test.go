@@ -15,7 +15,7 @@ import (
 	"cage.dev/cage/cli/internal/imagestore"
 )
 
-func TestContainerdGetsTheProxyAndTheCAs(t *testing.T) {
+func TestTheGuestGetsTheProxyAndTheCAs(t *testing.T) {
 	r := newRig(t)
 	// environment is what MicroK8s starts containerd with.
 	environment := func() string {
@@ -32,26 +32,28 @@ func TestContainerdGetsTheProxyAndTheCAs(t *testing.T) {
 		}
 	}
 	r.up()
-	restarts(0)
+	restarts(1)
 
 	const proxy, cas = "http://me:a'$(b);c@proxy.example.com:3128", "first\n\nsecond\n"
 	r.network.Pulls = policy.Uplink{Proxy: proxy, NoProxy: []string{"a.example", "*.b.example"}, ExtraCAs: cas}
 	r.up()
 	r.up()
-	restarts(1)
+	restarts(2)
 	if diff := cmp.Diff(proxy+"|a.example,*.b.example|/etc/ssl/certs:"+guestCADir+"|", environment()); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	if got := r.host.Read("guest" + guestCADir + "/extra.pem"); got != cas {
 		t.Errorf("the CAs are %q", got)
 	}
+	r.holds("guest/etc/cage/snapd-env", "https_proxy="+proxy+"\n")
+	r.holds("guest/usr/local/share/ca-certificates/cage.crt", cas)
 	if log, err := os.ReadFile(r.m.Log()); err != nil || strings.Contains(string(log), "proxy.example.com") {
 		t.Errorf("the log holds the proxy's URL: %v", err)
 	}
 
 	r.network.Pulls = policy.Uplink{}
 	r.up()
-	restarts(2)
+	restarts(3)
 	if got := environment(); got != "|||" {
 		t.Errorf("with the settings cleared, containerd has %q", got)
 	}

@@ -21,9 +21,6 @@ import (
 	"cage.dev/cage/vagrant"
 )
 
-// ClusterCIDRs are MicroK8s's ranges for pods and Services.
-func ClusterCIDRs() []string { return []string{"10.1.0.0/16", "10.152.183.0/24"} }
-
 // What a Machine's folder holds. The Vagrantfile knows some of these names.
 const (
 	stateFile       = "vm.json"

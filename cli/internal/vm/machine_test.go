@@ -24,6 +24,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"cage.dev/cage/cli/internal/guest"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/vagrant/standin"
@@ -91,7 +92,7 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(server.Close)
 	r.site.url = server.URL
 	r.m = Machine{Name: "test", Dir: r.host.Path("an instance/node"), BinDir: r.host.Path("bin"), Env: append(r.host.Env(), MirrorVariable+"="+server.URL)}
-	for _, name := range guestPrograms() {
+	for _, name := range guest.Programs() {
 		r.host.Write("bin/"+name, "#!/bin/bash\necho "+name+" \"$@\" >>$STANDIN/calls\n")
 	}
 	r.host.Write("bin/cage-guest", `#!/bin/bash
@@ -174,11 +175,11 @@ func TestAVMsLife(t *testing.T) {
 	r.host.Write("address", "192.0.2.7") // Never dialled: Running is asked only after Down.
 	r.host.Write("volumes/another-vm.img", "")
 	r.host.Write("boxes/another-box", "")
-	r.must(errors.Join(r.m.CheckHost(t.Context(), r.o), r.m.CheckPrograms()))
+	r.must(r.m.CheckHost(t.Context(), r.o))
 
 	cluster := r.up()
 	later := []string{"Securing the VM", "Setting up MicroK8s", "Enabling RBAC, DNS and storage", "Assembling the images in the VM", "Importing"}
-	first := slices.Insert(slices.Concat([]string{"Getting the VM's image", "Booting the VM"}, later), 5, "Copying cage's programs")
+	first := slices.Insert(slices.Concat([]string{"Getting the VM's image", "Booting the VM"}, later), 3, "Copying cage's programs")
 	if diff := cmp.Diff(first, r.steps); diff != "" {
 		t.Errorf("steps (-want +got):\n%s", diff)
 	}
@@ -186,7 +187,10 @@ func TestAVMsLife(t *testing.T) {
 		t.Errorf("got %s with %+v", got, cluster.Images)
 	}
 	r.called(1, "snap install microk8s --classic --channel=1.36/stable", "snap refresh --hold microk8s", "passwd --lock vagrant", "nft -f", "cage-setup images",
-		"microk8s enable rbac", "microk8s enable dns", "microk8s enable hostpath-storage", "hostnamectl set-hostname cage")
+		"microk8s enable rbac", "microk8s enable dns", "systemctl restart cage-volumes", "hostnamectl set-hostname cage")
+	if want := []string{"10.213.0.0/22", "10.152.183.0/24"}; !slices.Equal(cluster.Ranges, want) {
+		t.Errorf("the ranges are %q, want %q", cluster.Ranges, want)
+	}
 	r.holds("guest/var/snap/microk8s/current/args/kubelet", "--cluster-dns=10.152.183.10")
 	r.holds("guest/etc/cage/firewall.nft", "ip daddr 192.168.121.1 reject")
 	if config := r.host.Read("an instance/node/ssh_config"); !strings.HasPrefix(config, "ForwardAgent no\n") {
@@ -206,7 +210,7 @@ func TestAVMsLife(t *testing.T) {
 	if diff := cmp.Diff(later, r.steps); diff != "" {
 		t.Errorf("steps (-want +got):\n%s", diff)
 	}
-	r.called(1, "vagrant up", "snap install", "hostnamectl")
+	r.called(1, "vagrant up", "snap install", "hostnamectl", "snap restart microk8s.daemon-kubelite", "systemctl restart cage-volumes")
 	r.called(0, "microk8s start", "microk8s refresh-certs", "microk8s kubectl -n kube-system rollout restart")
 
 	t.Log("a newer cage sends its programs, and new sizes wait for a boot")
@@ -250,7 +254,7 @@ func TestUpResumesAfterAFailure(t *testing.T) {
 		"qemu-img", "vagrant box add", "vagrant up", "nft", "snap install", "microk8s status", "microk8s enable dns", "microk8s config",
 	} {
 		r.host.Fail(call)
-		want := map[string]string{"vagrant up": "vagrant up: it broke, as the test asked", "nft": "cannot load the firewall", "microk8s status": "not ready"}[call]
+		want := map[string]string{"vagrant up": "vagrant up: it broke, as the test asked", "snap install": "cannot install MicroK8s", "nft": "cannot load the firewall", "microk8s status": "not ready"}[call]
 		if want == "" {
 			want = "as the test asked"
 		}
@@ -294,7 +298,7 @@ func TestAGuestThatIsNotClosedIsRefused(t *testing.T) {
 		{"shared folder", "mounts", "/home/vagrant/host\n", "mounted in the VM at /home/vagrant/host", "snap install"},
 		{"password login", "guest/etc/ssh/sshd_config.d/0-first.conf", "PasswordAuthentication yes\n", `does not have "passwordauthentication no"`, "snap install"},
 		{"default authorization", "ignore-launch-file", "", "runs kube-apiserver without --authorization-mode=RBAC,Node", "microk8s enable"},
-		{"an add-on that only claims success", "ignore", "microk8s enable hostpath-storage", `"hostpath-provisioner" not found`, "cage-setup"},
+		{"an add-on that only claims success", "ignore", "microk8s enable dns", "deploy/coredns does not start: Failed to pull image", "cage-setup"},
 		{"images without names", "bin/cage-guest", "#!/bin/bash\necho {}", "did not name its images", "microk8s config"},
 		{"an empty kubeconfig", "kubeconfig", "", "lacks a CA or a credential", "vagrant destroy"},
 	} {
@@ -357,7 +361,7 @@ func TestAForwardedPortThatIsTakenIsReplaced(t *testing.T) {
 func TestCheckHostGivesTheRemedy(t *testing.T) {
 	const virsh = "virsh --quiet --connect qemu:///system "
 	for _, tt := range []struct{ name, remove, fail, provider, want string }{
-		{name: "no Vagrant", remove: "path/vagrant", provider: Libvirt, want: "apt-get install vagrant vagrant-libvirt"},
+		{name: "no Vagrant", remove: "path/vagrant", provider: Libvirt, want: "apt-get install vagrant"},
 		{name: "no daemon", fail: virsh + "version", provider: Libvirt, want: "usermod -aG libvirt"},
 		{name: "no KVM", fail: virsh + "domcapabilities", provider: Libvirt, want: "--emulate"},
 		{name: "no plugin", provider: VMware, want: "vagrant plugin install vagrant-vmware-desktop"},
@@ -376,4 +380,49 @@ func TestCheckHostGivesTheRemedy(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestCheckHostRefusesAnOldPluginAndTooMuchMemory(t *testing.T) {
+	r := newRig(t)
+	r.must(r.m.CheckHost(t.Context(), r.o))
+	r.failed(r.m.CheckHost(t.Context(), Options{Provider: QEMU, MemoryMiB: hostMemoryMiB()}), "ask for less")
+	r.host.Write("plugin-version", "0.3.12")
+	r.failed(r.m.CheckHost(t.Context(), r.o), "vagrant plugin update vagrant-qemu")
+	for host, want := range map[int]int{3800: 2048, 7800: 4096, 15900: 8192, 64000: 8192} {
+		if got := defaultMemoryMiB(host); got != want {
+			t.Errorf("a host with %d MiB gives the VM %d, want %d", host, got, want)
+		}
+	}
+}
+
+func TestEachSystemGetsItsOwnCommands(t *testing.T) {
+	for _, tt := range []struct{ provider, osRelease, want string }{
+		{Libvirt, "ID=debian\n", "run: sudo apt-get install vagrant vagrant-libvirt "},
+		{Libvirt, "ID=ubuntu\nID_LIKE=debian\nUBUNTU_CODENAME=noble\n", "hashicorp.list && sudo apt-get update && sudo apt-get install vagrant libvirt-dev"},
+		{Libvirt, "ID=fedora\n", "vagrant plugin install vagrant-libvirt"},
+		{QEMU, "", "brew install"},
+	} {
+		if got := installAdvice(tt.provider, tt.osRelease); !strings.Contains(got, tt.want) {
+			t.Errorf("for %q: got %s", tt.osRelease, got)
+		}
+	}
+}
+
+func TestAVMOfTheFirstReleaseGetsTheNodesSettings(t *testing.T) {
+	r := newRig(t)
+	const args = "guest/var/snap/microk8s/current/args/"
+	r.host.Write(args+"kube-apiserver", "--authorization-mode=RBAC,Node\n")
+	r.host.Write(args+"kubelet", "--authorization-mode=Webhook\n--pod-max-pids=4096")
+	r.host.Write(args+"containerd-template.toml", "version = 2")
+	r.host.Write(args+"cni-env", "IPv4_CLUSTER_CIDR=10.1.0.0/16\nIPv4_SERVICE_CIDR=10.152.183.0/24\n# IPv6_CLUSTER_CIDR=fd01::/64\n")
+	r.must(os.MkdirAll(r.host.Path("guest/snap/bin"), 0o755))
+	r.must(os.Symlink(r.host.Path("standin.sh"), r.host.Path("guest/snap/bin/microk8s")))
+	if got := r.up().Ranges; !slices.Equal(got, []string{"10.1.0.0/16", "10.152.183.0/24"}) {
+		t.Errorf("the ranges are %q", got)
+	}
+	r.called(0, "snap install", "microk8s disable")
+	r.called(1, "snap restart microk8s.daemon-kubelite", "microk8s kubectl -n kube-system delete --ignore-not-found deploy/hostpath-provisioner")
+	r.holds(args+"kubelet", "=4096\n--config=/etc/cage/kubelet.yaml\n")
+	r.holds("guest/etc/cage/kubelet.yaml", "singleProcessOOMKill: true")
+	r.holds(args+"containerd-template.toml", `BinaryName = "/etc/cage/runc"`)
 }

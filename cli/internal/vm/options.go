@@ -54,12 +54,15 @@ func (o Options) WithDefaults() Options {
 	}
 	o.Provider = cmp.Or(o.Provider, Libvirt)
 	o.CPUs = cmp.Or(o.CPUs, min(4, runtime.NumCPU()))
-	o.MemoryMiB = cmp.Or(o.MemoryMiB, 8<<10)
+	o.MemoryMiB = cmp.Or(o.MemoryMiB, defaultMemoryMiB(hostMemoryMiB()))
 	if o.usesQEMU() {
 		o.DiskGiB = cmp.Or(o.DiskGiB, 60)
 	}
 	return o
 }
+
+// defaultMemoryMiB is half of the host's, to the nearest GiB, from 2 to 8.
+func defaultMemoryMiB(host int) int { return min(max((host/2+512)>>10, 2), 8) << 10 }
 
 // Validate returns the first option that cannot work, under its flag's name.
 func (o Options) Validate() error {

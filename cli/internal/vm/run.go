@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"cage.dev/cage/api/plain"
 	"cage.dev/cage/cli/internal/local/hosttool"
 )
 
@@ -95,27 +93,5 @@ type tail struct{ kept []byte }
 func (t *tail) Write(p []byte) (int, error) {
 	t.kept = append(t.kept, p...)
 	t.kept = t.kept[max(0, len(t.kept)-maxOutput):]
-	return len(p), nil
-}
-
-// stepPrefix starts a line by which cage-guest announces a step.
-const stepPrefix = "step: "
-
-// stepRelay passes on the steps among the lines written to it.
-type stepRelay struct {
-	step    func(string)
-	partial []byte
-}
-
-func (r *stepRelay) Write(p []byte) (int, error) {
-	for line := range bytes.Lines(p) {
-		r.partial = append(r.partial, line[:min(len(line), 4096-len(r.partial))]...)
-		if bytes.HasSuffix(line, []byte("\n")) {
-			if name, ok := strings.CutPrefix(string(r.partial), stepPrefix); ok {
-				r.step(plain.Clip(strings.TrimSpace(name), 100))
-			}
-			r.partial = r.partial[:0]
-		}
-	}
 	return len(p), nil
 }

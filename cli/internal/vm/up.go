@@ -16,6 +16,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/cli/internal/guest"
 	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/cli/internal/imagestore"
 )
@@ -30,13 +31,15 @@ const (
 type Cluster struct {
 	Kubeconfig []byte
 	Images     images.Refs
+	// Ranges are the addresses of its pods and Services.
+	Ranges []string
 }
 
 // Network is how the cluster reaches the outside.
 type Network struct {
 	// DNS, if valid, is its upstream resolver.
 	DNS netip.Addr
-	// Pulls is how it reaches registries.
+	// Pulls is how it reaches registries and packages, and how its image is downloaded.
 	Pulls policy.Uplink
 }
 
@@ -50,25 +53,18 @@ func (m Machine) Up(ctx context.Context, o Options, network Network, step func(n
 	if info, err := os.Stat(m.Log()); err == nil && info.Size() > 8<<20 {
 		_ = os.Rename(m.Log(), m.Log()+".1") // A long log harms nothing.
 	}
-	api, err := m.boot(ctx, o, step)
+	api, err := m.boot(ctx, o, network.Pulls, step)
 	if err != nil {
 		return Cluster{}, err
 	}
-	addons := "addons"
-	if network.DNS.IsValid() {
-		addons += " " + network.DNS.WithZone("").String()
-	}
-	for _, part := range []struct{ name, step, stdin string }{
-		{"Securing the VM", "secure", ""},
-		{"Setting up MicroK8s", "microk8s", pullSettings(network.Pulls)},
-		{"Enabling RBAC, DNS and storage", addons, ""},
-	} {
-		step(part.name)
-		if _, err := m.provision(ctx, part.step, call{stdin: strings.NewReader(part.stdin), logged: true}); err != nil {
-			return Cluster{}, err
-		}
+	if err := m.setUp(ctx, network, step); err != nil {
+		return Cluster{}, err
 	}
 	refs, err := m.buildImages(ctx, step)
+	if err != nil {
+		return Cluster{}, err
+	}
+	ranges, err := m.provision(ctx, "ranges", call{logged: true})
 	if err != nil {
 		return Cluster{}, err
 	}
@@ -76,17 +72,40 @@ func (m Machine) Up(ctx context.Context, o Options, network Network, step func(n
 	if err == nil {
 		kubeconfig, err = hostKubeconfig(kubeconfig, m.Name, api)
 	}
-	return Cluster{Kubeconfig: kubeconfig, Images: refs}, err
+	return Cluster{Kubeconfig: kubeconfig, Images: refs, Ranges: strings.Fields(string(ranges))}, err
 }
 
-// pullSettings is containerd's variables, one a line, then an empty line and the CAs.
+// setUp brings the guest as far as a running MicroK8s.
+func (m Machine) setUp(ctx context.Context, network Network, step func(name string)) error {
+	run := func(name, provision, stdin string) error {
+		step(name)
+		_, err := m.provision(ctx, provision, call{stdin: strings.NewReader(stdin), logged: true})
+		return err
+	}
+	if err := run("Securing the VM", "secure", pullSettings(network.Pulls)); err != nil {
+		return err
+	}
+	if err := m.sendPrograms(ctx, step); err != nil {
+		return err
+	}
+	if err := run("Setting up MicroK8s", "microk8s", ""); err != nil {
+		return err
+	}
+	addons := "addons"
+	if network.DNS.IsValid() {
+		addons += " " + network.DNS.WithZone("").String()
+	}
+	return run("Enabling RBAC, DNS and storage", addons, "")
+}
+
+// pullSettings is the variables for containerd, snapd and apt, one a line, then an empty line and the CAs.
 // It goes by stdin, since a proxy's URL may hold a password.
 func pullSettings(pulls policy.Uplink) string {
 	return strings.Join(append(imagestore.PullEnv(pulls, guestCADir), "", pulls.ExtraCAs), "\n")
 }
 
 // boot returns the API's address once the guest answers.
-func (m Machine) boot(ctx context.Context, o Options, step func(string)) (string, error) {
+func (m Machine) boot(ctx context.Context, o Options, uplink policy.Uplink, step func(string)) (string, error) {
 	s, err := m.readState()
 	if err != nil {
 		return "", err
@@ -96,7 +115,7 @@ func (m Machine) boot(ctx context.Context, o Options, step func(string)) (string
 		return "", err
 	}
 	if status == notCreated {
-		if s, err = m.define(ctx, s, o, step); err != nil {
+		if s, err = m.define(ctx, s, o, uplink, step); err != nil {
 			return "", err
 		}
 	}
@@ -121,12 +140,12 @@ func (m Machine) boot(ctx context.Context, o Options, step func(string)) (string
 }
 
 // define readies all that a first boot needs, in place of what an earlier try left.
-func (m Machine) define(ctx context.Context, old state, o Options, step func(string)) (state, error) {
+func (m Machine) define(ctx context.Context, old state, o Options, uplink policy.Uplink, step func(string)) (state, error) {
 	if err := m.removeBox(ctx, old); err != nil {
 		return state{}, err
 	}
 	step("Getting the VM's image")
-	source, err := m.fetch(ctx, o)
+	source, err := m.fetch(ctx, o, transportFor(uplink))
 	if err != nil {
 		return state{}, err
 	}
@@ -178,11 +197,8 @@ func (s *state) choosePorts() error {
 
 func (m Machine) buildImages(ctx context.Context, step func(string)) (images.Refs, error) {
 	var refs images.Refs
-	if err := m.sendPrograms(ctx, step); err != nil {
-		return refs, err
-	}
 	step("Assembling the images in the VM")
-	output, err := m.provision(ctx, "images", call{logged: true, watch: &stepRelay{step: step}})
+	output, err := m.provision(ctx, "images", call{logged: true, watch: &guest.Diagnostics{Step: step}})
 	if err != nil {
 		return refs, err
 	}

@@ -12,8 +12,8 @@ import (
 
 // event is one line of Vagrant's machine-readable output.
 type event struct {
-	kind string
-	data []string
+	target, kind string
+	data         []string
 }
 
 type events []event
@@ -30,7 +30,7 @@ func parseEvents(output string) events {
 		for i := range fields {
 			fields[i] = unescape.Replace(fields[i])
 		}
-		all = append(all, event{kind: fields[2], data: fields[3:]})
+		all = append(all, event{target: fields[1], kind: fields[2], data: fields[3:]})
 	}
 	return all
 }

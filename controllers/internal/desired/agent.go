@@ -28,11 +28,13 @@ func (s Sandbox) agent() corev1.Container {
 			{Name: workVolume, MountPath: layout.HomeDir, SubPath: layout.HomeSubPath},
 			{Name: workVolume, MountPath: layout.ScratchDir, SubPath: layout.TmpSubPath},
 			{Name: sessionVolume, MountPath: layout.SessionDir, ReadOnly: true},
+			layerMount(layout.AgentContainer),
 		}, kitMounts()...),
 		// A clone takes as long as it takes; cage-agent exits by itself when one cannot succeed.
-		StartupProbe:    startupProbe("ready"),
-		Resources:       resources(s.Object.Spec.Pod.Resources, amounts{"20m", "256Mi"}, amounts{"2", "4Gi"}),
-		SecurityContext: security,
+		StartupProbe:             startupProbe("ready"),
+		Resources:                resources(s.Object.Spec.Pod.Resources, amounts{"20m", "256Mi"}, amounts{"2", "4Gi"}),
+		SecurityContext:          security,
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 }
 
@@ -42,6 +44,11 @@ func startupProbe(args ...string) *corev1.Probe {
 		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: append([]string{layout.AgentBinary}, args...)}},
 		PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: math.MaxInt32,
 	}
+}
+
+// layerMount makes a container's own files count towards the workspace's size, on cage's own nodes.
+func layerMount(container string) corev1.VolumeMount {
+	return corev1.VolumeMount{Name: workVolume, MountPath: layout.LayerDir, SubPath: "layer-" + container, ReadOnly: true}
 }
 
 // kitMounts give a container cage-agent and the sandbox's CA.

@@ -79,7 +79,14 @@ func (s Sandbox) Pod(caCert, policyDigest string) (*corev1.Pod, error) {
 		"linkerd.io/inject":                       "disabled",
 		"consul.hashicorp.com/connect-inject":     "false",
 	}
+	KeepFromAutoscalers(pod)
 	return pod.DeepCopy(), nil // The client decodes into the pod, which must not reach the spec's maps.
+}
+
+// KeepFromAutoscalers marks a pod as one not to evict. A sandbox requests so little that its node looks idle.
+func KeepFromAutoscalers(pod *corev1.Pod) {
+	pod.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
+	pod.Annotations["karpenter.sh/do-not-disrupt"] = "true"
 }
 
 // PullSecret is the sandbox's copy of the instance's pull secret, or nil. A pod can name only Secrets of its own namespace.

@@ -3,6 +3,7 @@
 package desired
 
 import (
+	"cmp"
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
@@ -101,7 +102,7 @@ func (s Sandbox) claim(name, role string, size resource.Quantity) *corev1.Persis
 		ObjectMeta: meta,
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			StorageClassName: s.Object.Spec.Workspace.StorageClassName,
+			StorageClassName: cmp.Or(s.Object.Spec.Workspace.StorageClassName, s.Settings.StorageClass),
 			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},
 		},
 	}

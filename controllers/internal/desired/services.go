@@ -61,7 +61,7 @@ func serviceContainer(service v1alpha1.Service) corev1.Container {
 		Command:                  literals(service.Command),
 		Args:                     literals(service.Args),
 		Env:                      trustEnv(),
-		VolumeMounts:             kitMounts(),
+		VolumeMounts:             append(kitMounts(), layerMount(layout.ServicePrefix+service.Name)),
 		Resources:                resources(service.Resources, amounts{"10m", "64Mi"}, amounts{"1", "1Gi"}),
 		SecurityContext:          lockedDown(int64(service.UID())),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,

@@ -35,7 +35,7 @@ func TestAServiceIsLockedDownAndSeesOnlyItsOwnData(t *testing.T) {
 		t.Error(diff)
 	}
 	for _, mount := range db.VolumeMounts {
-		kit := mount.Name == kitVolume && mount.ReadOnly
+		kit := mount.ReadOnly && (mount.Name == kitVolume || mount.SubPath == "layer-service-db")
 		// Users' data is found by this name.
 		if data := mount.Name == workVolume && mount.SubPath == "service-db-postgresql-a526a2bf5cf9"; !kit && !data {
 			t.Errorf("it mounts %+v", mount)

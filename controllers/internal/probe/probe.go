@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"time"
 
+	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/controllers/internal/identity"
 )
@@ -20,6 +22,24 @@ const (
 	timeout   = 2 * time.Second
 	maxReport = 64 << 10
 )
+
+// ErrVersion means that the sidecars are of another release than the operator.
+var ErrVersion = errors.New("the report has another version")
+
+// Cause words an error of Report without addresses and times, so that it stays the same while its cause does.
+func Cause(err error) string {
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	network, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Sprintf("port %d of the pod is silent; a NetworkPolicy or a firewall may keep the operator from it", layout.StatusPort)
+	case badCertificate:
+		return "its certificate is not valid for this sandbox; check the nodes' clocks, or stop and start the sandbox"
+	case isNetwork:
+		return network.Err.Error()
+	}
+	return err.Error()
+}
 
 // Report fetches the report at address.
 func Report(ctx context.Context, address string, id identity.Identity) (report.Report, error) {
@@ -32,7 +52,7 @@ func Report(ctx context.Context, address string, id identity.Identity) (report.R
 		return report.Report{}, fmt.Errorf("read the report: %w", err)
 	}
 	if r.Version != report.Version {
-		return report.Report{}, fmt.Errorf("the report has version %d, and this operator reads version %d", r.Version, report.Version)
+		return report.Report{}, fmt.Errorf("%w: %d, and this operator reads version %d", ErrVersion, r.Version, report.Version)
 	}
 	return r, nil
 }

@@ -5,15 +5,19 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	registration "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -179,5 +183,81 @@ func TestAFinalizerDoesNotKeepTheAgentRunning(t *testing.T) {
 	f.must(admin.Get(t.Context(), f.key(sb.Name), sb))
 	if !f.workspace().DeletionTimestamp.IsZero() {
 		t.Error("the workspace went with the pod")
+	}
+}
+
+func TestAWaitNamesItsCause(t *testing.T) {
+	overdue := metav1.NewTime(time.Now().Add(-time.Minute))
+	t.Run("a warning about the pod", func(t *testing.T) {
+		f := newFixture(t)
+		pod := f.pod(f.create("a"))
+		for name, kind := range map[string]string{"FailedMount": corev1.EventTypeWarning, "Pulling": corev1.EventTypeNormal} {
+			f.must(admin.Create(t.Context(), &corev1.Event{
+				ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, GenerateName: "event-"},
+				InvolvedObject: corev1.ObjectReference{Namespace: pod.Namespace, UID: pod.UID},
+				Type:           kind, Reason: name, Message: "the node's words",
+			}))
+		}
+		live, err := client.New(operator, client.Options{})
+		f.must(err)
+		look := func() readiness {
+			return (&Reconciler{Live: live}).withWarning(t.Context(), starting("Usual", "waiting"), pod)
+		}
+		pod.CreationTimestamp = metav1.Now()
+		early := look()
+		pod.CreationTimestamp = overdue
+		if late := look(); early.reason != "Usual" || late != starting("PodDelayed", "waiting: FailedMount: the node's words") {
+			t.Errorf("got %+v, then %+v", early, late)
+		}
+	})
+	t.Run("a silent egress", func(t *testing.T) {
+		f := newFixture(t)
+		sb := f.create("a")
+		pod := f.pod(sb)
+		status := running(pod, true, nil)
+		sidecars.Delete(status.PodIP)
+		for i := range status.ContainerStatuses {
+			status.ContainerStatuses[i].State.Running.StartedAt = overdue
+		}
+		f.setStatus(pod, status)
+		if got := f.await(sb, v1alpha1.ConditionReady, v1alpha1.ReasonPodDelayed); got != "the egress does not answer: connection refused" {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestARunningPodIsKeptFromAutoscalers(t *testing.T) {
+	f := newFixture(t)
+	sb, pod := f.ready("a")
+	patch := client.MergeFrom(pod.DeepCopy())
+	delete(pod.Annotations, "karpenter.sh/do-not-disrupt") // As a pod of the first release is.
+	f.must(admin.Patch(t.Context(), pod, patch))
+	f.eventually(func() error {
+		if now := f.pod(sb); now.UID != pod.UID || now.Annotations["karpenter.sh/do-not-disrupt"] != "true" || now.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] != "false" {
+			return fmt.Errorf("the pod has %v", now.Annotations)
+		}
+		return nil
+	})
+}
+
+func TestAVolumeGrowsIfItsClassAllowsIt(t *testing.T) {
+	for reason, grows := range map[string]bool{v1alpha1.ReasonGrowing: true, v1alpha1.ReasonGrowthRefused: false} {
+		t.Run(reason, func(t *testing.T) {
+			f := newFixture(t)
+			class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: f.namespace.Name}, Provisioner: "example.com/disks", AllowVolumeExpansion: &grows}
+			f.must(admin.Create(t.Context(), class))
+			sb := f.object("a")
+			sb.Spec.Workspace.StorageClassName = &class.Name
+			f.must(admin.Create(t.Context(), sb))
+			f.pod(sb)
+			claim := f.workspace()
+			claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: claim.Spec.Resources.Requests}
+			f.must(admin.Status().Update(t.Context(), claim))
+			f.must(f.edit(sb, func(s *spec) { s.Workspace.Size = new(resource.MustParse("40Gi")) }))
+			f.await(sb, v1alpha1.ConditionResizing, reason)
+			if asked := f.workspace().Spec.Resources.Requests.Storage(); (asked.String() == "40Gi") != grows || sb.Status.WorkspaceSize.String() != "20Gi" {
+				t.Errorf("the claim asks for %s, and has %s", asked, sb.Status.WorkspaceSize)
+			}
+		})
 	}
 }

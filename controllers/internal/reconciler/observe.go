@@ -3,6 +3,7 @@ package reconciler
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,21 +12,28 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
+	"cage.dev/cage/controllers/internal/probe"
 )
 
 // observePod fills in what the pod and its sidecars show.
 func (r *Reconciler) observePod(ctx context.Context, seen *observation, stored storedPolicies, claims []*corev1.PersistentVolumeClaim) {
 	pod := seen.pod
-	silence := "the sidecars have not started"
-	if address := statusAddress(pod); address != "" {
+	silence := starting(v1alpha1.ReasonPodStarting, "the sidecars have not started")
+	if address := statusAddress(pod); address == "" {
+		silence = r.withWarning(ctx, silence, pod)
+	} else {
 		rep, err := r.Report(ctx, address, stored.identity)
 		switch {
+		case errors.Is(err, probe.ErrVersion):
+			seen.outdated = true
+			silence = failed(v1alpha1.ReasonPodOutdated, "the sidecars are of another version than the operator; stop and start the sandbox")
 		case err != nil:
-			silence = "the egress does not answer"
+			silence = silent(pod, layout.EgressContainer, probe.Cause(err))
 		case rep.Dispatcher == nil:
-			silence = "the dispatcher does not answer"
+			silence = silent(pod, layout.DispatcherContainer, "the egress gets no report from it; its container's log may say why")
 		default:
 			seen.report = &rep
 			seen.enforced = enforcement(rep, stored)
@@ -43,10 +51,13 @@ func (r *Reconciler) observePod(ctx context.Context, seen *observation, stored s
 }
 
 // judge decides the readiness of a scheduled pod.
-func (o observation) judge(silence string) readiness {
+func (o observation) judge(silence readiness) readiness {
 	cloned := o.cloned()
 	access := o.repository.Access
 	if access == report.AwaitingSeed && !cloned {
+		if fault, ok := containerFault(o.pod); ok {
+			return fault
+		}
 		return starting(string(access), o.repository.Message)
 	}
 	// A sandbox that has its clone stays usable while the forge is away.
@@ -61,7 +72,7 @@ func (o observation) judge(silence string) readiness {
 	}
 	switch {
 	case o.report == nil:
-		return starting(v1alpha1.ReasonPodStarting, silence)
+		return silence
 	case o.enforced.Reason == v1alpha1.ReasonPolicyRejected:
 		return failed(o.enforced.Reason, o.enforced.Message)
 	case !cloned:
@@ -100,7 +111,7 @@ func (r *Reconciler) unscheduled(ctx context.Context, why string, claims []*core
 	if fault := r.storageFault(ctx, claims); fault != "" {
 		return failed(v1alpha1.ReasonStorageUnavailable, fault)
 	}
-	return starting(v1alpha1.ReasonPodStarting, "waiting for the volumes")
+	return r.withWarning(ctx, starting(v1alpha1.ReasonPodStarting, "waiting for the volumes"), claims[0], claims[1])
 }
 
 // containerFault finds the first container that cannot run.
@@ -121,7 +132,7 @@ func containerFault(pod *corev1.Pod) (readiness, bool) {
 			}
 		}
 		if exit != nil && exit.ExitCode != 0 {
-			why := cmp.Or(lastLine(exit.Message), exit.Reason)
+			why := cmp.Or(strings.TrimPrefix(lastLine(exit.Message), "cage: error: "), exit.Reason)
 			return failed(v1alpha1.ReasonContainerFailed, fmt.Sprintf("container %q exited with status %d: %s", c.Name, exit.ExitCode, why)), true
 		}
 	}

@@ -3,6 +3,7 @@ package reconciler
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -110,12 +111,13 @@ func (r *Reconciler) endPod(ctx context.Context, sb *v1alpha1.AgentSandbox) erro
 
 // release lets a checked pod be scheduled, and tells the kubelet when its policy has changed.
 func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, policyDigest string) error {
-	if !gated(pod) && pod.Annotations[desired.PolicyAnnotation] == policyDigest {
-		return nil
-	}
 	before := pod.DeepCopy()
 	pod.Spec.SchedulingGates = slices.DeleteFunc(pod.Spec.SchedulingGates, isCheckGate)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, desired.PolicyAnnotation, policyDigest)
+	desired.KeepFromAutoscalers(pod)
+	if !gated(before) && maps.Equal(before.Annotations, pod.Annotations) {
+		return nil
+	}
 	if err := r.Client.Patch(ctx, pod, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("update pod: %w", err))
 	}

@@ -90,6 +90,9 @@ func (r *Reconciler) converge(ctx context.Context, sb *v1alpha1.AgentSandbox) (o
 		return observation{}, err
 	}
 	sb.Status.WorkspaceClaim = s.Claim
+	if err := r.growClaims(ctx, s, claims); err != nil {
+		return observation{}, err
+	}
 
 	// The policies precede the pod: the sidecars refuse to start without them.
 	stored, err := r.ensurePolicies(ctx, s)
@@ -117,7 +120,7 @@ func (r *Reconciler) patchStatusIfChanged(ctx context.Context, before, sb *v1alp
 	if err := r.Client.Status().Patch(ctx, sb, patch); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("write status: %w", err))
 	}
-	r.announce(before, sb)
+	r.announce(ctx, before, sb)
 	r.announceShortages(before, sb)
 	return nil
 }

@@ -83,10 +83,10 @@ func TestSchemaKeepsIdentityImmutable(t *testing.T) {
 	f := newFixture(t)
 	sb := f.create("a")
 	for field, edit := range map[string]func(*spec){
-		"repo":      func(s *spec) { s.Repo = "https://github.com/acme/other" },
-		"branch":    func(s *spec) { s.Branch = "main" },
-		"base":      func(s *spec) { s.Base = "v1" },
-		"workspace": func(s *spec) { s.Workspace.Size = new(resource.MustParse("1Gi")) },
+		"repo":             func(s *spec) { s.Repo = "https://github.com/acme/other" },
+		"branch":           func(s *spec) { s.Branch = "main" },
+		"base":             func(s *spec) { s.Base = "v1" },
+		"storageClassName": func(s *spec) { s.Workspace.StorageClassName = new("fast") },
 	} {
 		if err := f.edit(sb.DeepCopy(), edit); err == nil || !strings.Contains(err.Error(), field+" is immutable") {
 			t.Errorf("changing %s: got %v", field, err)

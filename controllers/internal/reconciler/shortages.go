@@ -56,9 +56,9 @@ func (o observation) shortages() (seen []v1alpha1.Shortage) {
 	if o.report != nil {
 		messages := map[report.Resource]string{
 			report.Memory:      "the kernel killed a process of the agent" + atMemoryLimit(o.pod, layout.AgentContainer),
-			report.Processes:   "the pod reached its limit, and could start no process or thread",
+			report.Processes:   "the agent reached the limit of processes and threads, at which cage kills the program that has most",
 			report.Connections: "the agent held all that the egress takes, and new ones had to wait",
-			report.Disk:        "the volume of /workspace and the home folder was full",
+			report.Disk:        "the volume of /workspace, the home folder and /tmp was full",
 		}
 		for _, s := range o.report.Egress.Shortages {
 			add(layout.AgentContainer, s.Resource, s.Since, s.Ongoing && s.Resource != report.Memory, messages[s.Resource])

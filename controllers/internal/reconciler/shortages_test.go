@@ -41,7 +41,7 @@ func TestShortagesOutliveTheReportAndThePod(t *testing.T) {
 	} {
 		step.seen.writeShortages(&sb)
 		want := []v1alpha1.Shortage{
-			{Container: "agent", Resource: report.Disk, Since: at(2), Ongoing: step.ongoing, Message: "the volume of /workspace and the home folder was full"},
+			{Container: "agent", Resource: report.Disk, Since: at(2), Ongoing: step.ongoing, Message: "the volume of /workspace, the home folder and /tmp was full"},
 			{Container: "service-db", Resource: report.Memory, Since: at(1), Message: `the kernel killed container "service-db", whose limit is 64Mi`},
 		}
 		if diff := cmp.Diff(want, sb.Status.Shortages); diff != "" {

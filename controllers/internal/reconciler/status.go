@@ -2,11 +2,13 @@ package reconciler
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/report"
@@ -58,6 +60,8 @@ func (o observation) nextLook() time.Duration {
 		return 0
 	case o.enforced.Reason == v1alpha1.ReasonPolicyPending:
 		return 100 * time.Millisecond
+	case o.reason == v1alpha1.ReasonPodDelayed:
+		return 2 * time.Second
 	case o.phase == v1alpha1.PhaseStarting:
 		return 300 * time.Millisecond
 	case o.report != nil && o.report.Facts != nil && o.report.Facts.State == report.AgentWorking:
@@ -131,16 +135,18 @@ func condition(holds bool, reason, message string) metav1.Condition {
 	return c
 }
 
-// announce records an event when a sandbox becomes ready, stops, or fails for a new reason.
-func (r *Reconciler) announce(before, sb *v1alpha1.AgentSandbox) {
-	was := meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionReady)
+// announce records an event when a sandbox becomes ready, stops, fails for a new reason or is delayed for a new cause.
+func (r *Reconciler) announce(ctx context.Context, before, sb *v1alpha1.AgentSandbox) {
+	was := cmp.Or(meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionReady), &metav1.Condition{})
 	now := meta.FindStatusCondition(sb.Status.Conditions, v1alpha1.ConditionReady)
-	if sb.Status.Phase == v1alpha1.PhaseStarting || (was != nil && was.Reason == now.Reason) {
+	delayed := now.Reason == v1alpha1.ReasonPodDelayed && now.Message != was.Message
+	if !delayed && (sb.Status.Phase == v1alpha1.PhaseStarting || was.Reason == now.Reason) {
 		return
 	}
 	kind := corev1.EventTypeNormal
-	if sb.Status.Phase == v1alpha1.PhaseFailed {
+	if delayed || sb.Status.Phase == v1alpha1.PhaseFailed {
 		kind = corev1.EventTypeWarning
+		ctrl.LoggerFrom(ctx).Info("the sandbox is not ready", "reason", now.Reason, "cause", now.Message)
 	}
 	r.Events.Eventf(sb, nil, kind, now.Reason, "Reconcile", "%s", now.Message)
 }

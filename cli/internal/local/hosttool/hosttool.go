@@ -2,8 +2,11 @@
 package hosttool
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +17,27 @@ import (
 // SystemPath lists the standard program folders. A person's PATH often lacks
 // the sbin ones.
 const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Dirs are the folders into which the cage-setup in binDir links the tools: beside
+// itself or, for a user who cannot write there, in that user's cache.
+func Dirs(binDir string) []string {
+	dirs := []string{filepath.Join(binDir, "tools")}
+	if cache, err := os.UserCacheDir(); err == nil {
+		dirs = append(dirs, filepath.Join(cache, "cage", "tools", "bin"))
+	}
+	return dirs
+}
+
+// Setup runs the cage-setup in binDir, which installs the tools of a group that are missing.
+func Setup(ctx context.Context, binDir, group string, progress io.Writer) error {
+	cmd := exec.CommandContext(ctx, filepath.Join(binDir, "cage-setup"), group)
+	cmd.Stdout, cmd.Stderr = progress, progress
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // Killed, apt would need repair.
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("install the tools: %w", err)
+	}
+	return nil
+}
 
 // MissingError says that a program is not installed.
 type MissingError struct {
@@ -52,4 +76,10 @@ func FindIn(name string, dirs []string) (string, error) {
 func LastWords(output []byte) string {
 	text := strings.TrimSpace(string(output))
 	return plain.Clip(text[strings.LastIndexByte(text, '\n')+1:], 400)
+}
+
+// OnWSL reports whether this is Windows' Subsystem for Linux.
+func OnWSL() bool {
+	release, _ := os.ReadFile("/proc/sys/kernel/osrelease") // Only Linux has it.
+	return strings.Contains(strings.ToLower(string(release)), "microsoft")
 }

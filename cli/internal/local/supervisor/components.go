@@ -89,6 +89,10 @@ func kubelet() component {
 	)
 }
 
+func volumeTool(args ...string) component {
+	return component{name: "volumes", path: binDir + "/" + Guest, args: args}
+}
+
 // slirp runs among the host's files, with the node's network namespace as descriptor 3.
 func (s Spec) slirp() component {
 	args := []string{

@@ -59,6 +59,7 @@ hairpinMode: none
 failSwapOn: false
 maxPods: 110
 podPidsLimit: 4096
+containerLogMonitorInterval: 3s
 imageGCHighThresholdPercent: 100
 evictionHard:
   memory.available: 100Mi
@@ -69,13 +70,12 @@ evictionPressureTransitionPeriod: 30s
 
 // restrict_oom_score_adj lets pods start where root lacks CAP_SYS_RESOURCE.
 // The "opt" plugin would create /opt/containerd on the host.
-const containerdConfig = `version = 2
+const containerdConfig = `version = 3
 root = "/var/lib/containerd"
 state = "/run/containerd"
 disabled_plugins = [
   "io.containerd.internal.v1.opt",
   "io.containerd.nri.v1.nri",
-  "io.containerd.snapshotter.v1.aufs",
   "io.containerd.snapshotter.v1.btrfs",
   "io.containerd.snapshotter.v1.devmapper",
   "io.containerd.snapshotter.v1.zfs",
@@ -84,12 +84,18 @@ disabled_plugins = [
 [grpc]
 address = "` + RuntimeSocket + `"
 
-[plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "` + PauseImage + `"
+[plugins."io.containerd.cri.v1.images".pinned_images]
+sandbox = "` + PauseImage + `"
+
+[plugins."io.containerd.cri.v1.runtime"]
 restrict_oom_score_adj = true
 
-[plugins."io.containerd.grpc.v1.cri".cni]
-bin_dir = "` + binDir + `/cni"
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = {BinaryName = "` + runtimeScript + `"}
+
+[plugins."io.containerd.cri.v1.runtime".cni]
+bin_dirs = ["` + binDir + `/cni"]
 conf_dir = "` + configDir + `/cni"
 `
 

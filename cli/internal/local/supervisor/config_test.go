@@ -125,7 +125,7 @@ func TestWhoIsAdmitted(t *testing.T) {
 	dataDir := t.TempDir()
 	first, restarted, other := issue(t, dataDir), issue(t, dataDir), issue(t, t.TempDir())
 	members := []string{
-		"CN=cage-admin,O=system:masters", "CN=kube-apiserver,O=system:masters",
+		"CN=cage-admin,O=system:masters", "CN=cage-volumes,O=system:masters", "CN=kube-apiserver,O=system:masters",
 		"CN=system:kube-controller-manager", "CN=system:kube-scheduler", "CN=system:node:cage,O=system:nodes",
 	}
 	tests := []struct {

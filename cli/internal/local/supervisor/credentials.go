@@ -39,6 +39,7 @@ func credentials(dataDir string) (files []file, admin []byte, err error) {
 	for name, id := range map[string]pki.Identity{
 		"controller-manager": {Name: "system:kube-controller-manager", Client: true},
 		"scheduler":          {Name: "system:kube-scheduler", Client: true},
+		"volumes":            {Name: "cage-volumes", Groups: []string{"system:masters"}, Client: true},
 		"kubelet":            {Name: "system:node:" + nodeName, Groups: []string{"system:nodes"}, Client: true},
 	} {
 		kubeconfig, err := cluster.Kubeconfig(nodeName, "https://"+apiAddress, id)

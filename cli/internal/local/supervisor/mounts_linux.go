@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"cage.dev/cage/cli/internal/volumes"
 )
 
 // isolateMounts stops this namespace's mounts from reaching the host, and
@@ -47,15 +49,28 @@ func furnish(dataDir string, s Spec) error {
 		}
 	}
 	for target, source := range targets {
-		if err := mount(source, target, "", unix.MS_BIND, ""); err != nil {
+		if err := place(source, target); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(os.Mkdir(runDir+"/tmp", 0o700), coverEtc(s), coverTunables()); err != nil {
+	if err := errors.Join(os.Mkdir(runDir+"/tmp", 0o700), writeFile(runtimeScript, volumes.Runtime(binDir+"/"+Guest), 0o700), coverEtc(s), coverTunables()); err != nil {
 		return err
 	}
 	// Containers need shared mounts. These form new peer groups, apart from the host's.
 	return mount("", "/", "", unix.MS_SHARED|unix.MS_REC, "")
+}
+
+// place binds source to target. runc is copied: it runs itself again through
+// an overlay of its folder, which would show the empty file beneath a mount.
+func place(source, target string) error {
+	if target != binDir+"/runc" {
+		return mount(source, target, "", unix.MS_BIND, "")
+	}
+	program, err := os.ReadFile(source)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(target, program, 0o700)
 }
 
 // coverEtc uses an overlay, because a mount over resolv.conf alone would be

@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"cage.dev/cage/cli/internal/local/cgroup"
-	"cage.dev/cage/cli/internal/local/provision"
 )
 
 // Namespaces are those that the supervisor must be started in.
@@ -110,7 +109,6 @@ func (n node) start(ctx context.Context, dataDir string) error {
 // startKubernetes starts each component when what it needs is there. Started
 // sooner, it would lose more time than that in its own back-off.
 func (n node) startKubernetes(ctx context.Context, client kubernetes.Interface) error {
-	volumes := provision.Provisioner{Client: client, Dir: volumeDir}
 	go n.keep(ctx, n.spec.containerd())
 	go n.keep(ctx, etcd())
 	await(ctx, "etcd", func() error { return dial("tcp", etcdAddress) })
@@ -120,9 +118,10 @@ func (n node) startKubernetes(ctx context.Context, client kubernetes.Interface) 
 	go n.keep(ctx, controllerManager())
 	go n.keep(ctx, scheduler())
 	await(ctx, "containerd", func() error { return dial("unix", RuntimeSocket) })
+	// A volume that cannot be mounted stops only its own sandbox, so the node goes on.
+	slog.Info("opened the volumes", "result", n.run(ctx, volumeTool("open", volumeDir), nil))
+	go n.keep(ctx, volumeTool("volumes", volumeDir, config("volumes.kubeconfig")))
 	go n.keep(ctx, kubelet())
-	await(ctx, "storage class", func() error { return volumes.Install(ctx) })
-	go volumes.Run(ctx)
 	await(ctx, "uplink", func() error { _, err := netlink.LinkByName(tapName); return err })
 	await(ctx, "kubelet", func() error { return CheckNode(ctx, client) })
 	await(ctx, "controllers", func() error { return checkControllers(ctx, client) })

@@ -26,6 +26,9 @@ type Tool struct {
 	Name, Path string
 }
 
+// Guest is the tool that provides the volumes.
+const Guest = "cage-guest"
+
 // Names in the data folder.
 const (
 	// AuthorityFile holds the cluster's CA.
@@ -45,12 +48,14 @@ const (
 	// StartedFile appears once this run's kubelet has reported Ready.
 	StartedFile = runDir + "/started"
 
-	runDir    = "/run/cage-node"
-	binDir    = runDir + "/bin"
-	configDir = runDir + "/config"
-	caDir     = configDir + "/" + caFolder
-	caFolder  = "extra-cas"
-	volumeDir = "/var/lib/volumes"
+	runDir = "/run/cage-node"
+	binDir = runDir + "/bin"
+	// runtimeScript is what containerd runs in place of runc.
+	runtimeScript = binDir + "/cage-runc"
+	configDir     = runDir + "/config"
+	caDir         = configDir + "/" + caFolder
+	caFolder      = "extra-cas"
+	volumeDir     = "/var/lib/volumes"
 )
 
 // PauseImage is a fixed name for the current pause image, so that a new one

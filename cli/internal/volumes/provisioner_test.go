@@ -1,4 +1,4 @@
-package provision
+package volumes
 
 import (
 	"testing"
@@ -31,7 +31,7 @@ func TestWantsVolume(t *testing.T) {
 	}
 }
 
-func TestIsAbandoned(t *testing.T) {
+func TestWhichVolumesAreRemoved(t *testing.T) {
 	type volume = corev1.PersistentVolume
 	tests := []struct {
 		name   string
@@ -42,17 +42,43 @@ func TestIsAbandoned(t *testing.T) {
 		{"bound", func(v *volume) { v.Status.Phase = corev1.VolumeBound }, false},
 		{"not yet bound", func(v *volume) { v.Status.Phase = corev1.VolumeAvailable }, false},
 		{"retained", func(v *volume) { v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain }, false},
-		{"someone else's", func(v *volume) { v.Annotations = nil }, false},
+		{"made by hand", func(v *volume) { v.Annotations = nil }, false},
+		{"MicroK8s's", func(v *volume) { v.Spec.HostPath.Path = "/volumes/cage-fix-pvc-1" }, true},
+		{"in another folder", func(v *volume) { v.Spec.HostPath.Path = "/home/pvc-1" }, false},
+		{"another volume's folder", func(v *volume) { v.Spec.HostPath.Path = "/volumes/pvc-2" }, false},
+		{"no folder", func(v *volume) { v.Spec.HostPath = nil }, false},
 	}
 	for _, tt := range tests {
 		v := volume{
-			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"pv.kubernetes.io/provisioned-by": "cage.dev/local"}},
+			ObjectMeta: metav1.ObjectMeta{Name: "pvc-1", Annotations: map[string]string{"pv.kubernetes.io/provisioned-by": "cage.dev/local"}},
 			Spec:       corev1.PersistentVolumeSpec{PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete},
 			Status:     corev1.PersistentVolumeStatus{Phase: corev1.VolumeReleased},
 		}
+		v.Spec.HostPath = &corev1.HostPathVolumeSource{Path: "/volumes/pvc-1"}
 		tt.change(&v)
-		if got := isAbandoned(v); got != tt.want {
+		_, ours := provisioner{dir: "/volumes"}.diskOf(v)
+		if got := ours && isAbandoned(v); got != tt.want {
 			t.Errorf("%s: got %t", tt.name, got)
+		}
+	}
+}
+
+func TestSizes(t *testing.T) {
+	const gib = 1 << 30
+	for _, tt := range []struct {
+		name      string
+		got, want int64
+	}{
+		{"a roomy host", allowance(20*gib, usage{blocks: gib}, 100*gib), 20 * gib},
+		{"empty files count", allowance(20*gib, usage{inodes: gib}, 100*gib), 19 * gib},
+		{"a large volume on a short host", allowance(20*gib, usage{blocks: 16 * gib}, 6*gib), 16 * gib},
+		{"a small one beside it", allowance(20*gib, usage{}, 6*gib), 4 * gib},
+		{"a full host", allowance(20*gib, usage{}, gib), 0},
+		{"a moved volume that fits", sizeAfterMove(20*gib, usage{blocks: gib}), 20 * gib},
+		{"one that had outgrown its size", sizeAfterMove(20*gib, usage{blocks: 30 * gib}), 38 * gib},
+	} {
+		if tt.got != tt.want {
+			t.Errorf("%s: got %d, want %d", tt.name, tt.got, tt.want)
 		}
 	}
 }
