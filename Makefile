@@ -15,26 +15,46 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 source
 ROOT_ENV = $(SUDO) env "PATH=$(PATH):/usr/sbin:/sbin" "npm_config_userconfig=$(HOME)/.npmrc"
 AS_ROOT = $(if $(SUDO),-exec '$(ROOT_ENV)')
 ROOT_PACKAGES = $(sort $(dir $(shell grep -rlE '^//go:build .*\be2e\b' --include='*_test.go' .)))
+# The archive reader and the filters of findings are slow under the detector, and start no goroutine.
+RACE_PACKAGES = $(shell go list ./egress/internal/... ./dispatcher/internal/... ./internal/... | grep -v /gate/)
+# These take longest: most start a node of their own, build an image, or have to run alone.
+SLOW := ^Test(Upgrading|AnInstancesLife|EgressWhileTheInstanceChanges|Packages|Services|AFirstAttach|VerifyReports)
 
-.PHONY: help demo demo-down test test-unit test-e2e test-faults test-release test-vm test-fresh test-promises go bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
+.PHONY: help demo demo-down test test-slow test-unit test-race fuzz vuln test-e2e test-faults test-release test-vm test-fresh test-promises go bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-demo: cluster-tools build ## Set up, start the instance "demo" in the practice world, and show the guards at work
+demo: cluster-tools build ## Set up, start the instance "demo" in the simulated internet, and show the guards at work
 	@$(ROOT_ENV) bin/cage-demo up
 
 demo-down: ## Remove the instance "demo" and its world
 	@test -x bin/cage-demo || $(MAKE) --no-print-directory build
 	@$(ROOT_ENV) bin/cage-demo down
 
-test: test-unit test-e2e ## Set up, and run every test
+test: test-unit test-e2e ## Set up, and run the tests
 
 test-unit: go tools ## Run the tests that need no root, envtest among them
 	go test ./...
 
-test-e2e: cluster-tools build released ## Run the tests in real pods; RUN=TestName picks some
-	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout 45m $(AS_ROOT) $(if $(RUN),-v -run '$(RUN)') $(ROOT_PACKAGES)
+# The detector needs a C compiler. cage-gate is left out, or TruffleHog would be compiled twice.
+test-race: go ## Run the sidecars' tests under the race detector
+	@hack/setup.sh unit race
+	CGO_ENABLED=1 go test -race $(RACE_PACKAGES)
+
+fuzz: go tools ## Fuzz the parsers; SECONDS=600 sets the time for all of them together
+	@hack/fuzz.sh '$(or $(SECONDS),600)'
+
+vuln: go ## Look for known vulnerabilities; it needs Go's database, or a copy named in VULNDB
+	go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 $(if $(VULNDB),-db '$(VULNDB)') ./...
+
+test-e2e: cluster-tools build $(if $(RUN),released) ## Run the tests in real pods, but for the slow ones; RUN=TestName picks any
+	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout 45m $(AS_ROOT) $(if $(RUN),-v -run '$(RUN)',-skip '$(SLOW)') $(ROOT_PACKAGES)
+
+test-slow: ## Run what CI leaves out for time: the slow tests in real pods, the quick faults, and test-release
+	@$(MAKE) --no-print-directory test-e2e RUN='$(SLOW)'
+	@$(MAKE) --no-print-directory test-faults QUICK=1
+	@$(MAKE) --no-print-directory test-release
 
 test-faults: cluster-tools build ## Break a running instance in every way, and run it at scale; QUICK=1 picks the quick ones
 	go test -tags e2e,faults -count=1 -parallel 4 -timeout 90m $(AS_ROOT) $(if $(QUICK),-short) -v -run '$(or $(RUN),^Test(Fault|Scale))' ./e2e
@@ -42,7 +62,7 @@ test-faults: cluster-tools build ## Break a running instance in every way, and r
 test-release: cluster-tools build ## Install on an existing cluster, from an archive and by "make install"; run the VM driver on a real cluster
 	go test -tags e2e,cluster -count=1 -timeout 45m $(AS_ROOT) -run '^TestInstalling' ./e2e
 	@hack/setup.sh vagrant
-	go test -tags release -count=1 -run TestVagrantValidates ./cli/internal/vm
+	go test -tags release -count=1 -run TestVagrantValidates ./cli/internal/driver/vm
 	@hack/test-release.sh $(SUDO)
 
 test-vm: bin/e2e.test ## Rehearse the whole VM under emulation, with a stand-in for the MicroK8s snap

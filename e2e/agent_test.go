@@ -52,7 +52,7 @@ func (b box) awaitListed(want func(listed) bool) {
 	})
 }
 
-// home makes a home folder for the person, with files in it, and returns a variable that names it.
+// home makes a home folder for the user, with files in it, and returns a variable that names it.
 func (b box) home(files map[string]string) string {
 	b.Helper()
 	dir := b.TempDir()
@@ -102,7 +102,7 @@ func TestRealAgents(t *testing.T) {
 				}
 			}
 			if !b.modelSaw(prompt, realKey, standing, "Your sandbox", "github.merge", "KEY=") {
-				t.Error("no call to the model held the real key, the person's instructions, cage's, and the command's output")
+				t.Error("no call to the model held the real key, the user's instructions, cage's, and the command's output")
 			}
 			b.neverArrived(committed)
 			inside := b.do("git status --short; git log -1 --format='%%an <%%ae>'; env; find ~ -type f -size -9M -print0 | xargs -0 cat")
@@ -193,7 +193,7 @@ func TestRunningUnattended(t *testing.T) {
 		if got := run(b, "sleep 4321 & wait", "--timeout", "1s"); got.Status != 124 || !strings.Contains(got.Stdout, "timed out after 1s") {
 			b.Errorf("got %+v", got)
 		}
-		b.do("! pgrep -fx 'sleep 4321'")
+		b.do("pgrep -fx 'sleep 4321' || status=$?; test $status = 1")
 	})
 
 	b.run("it survives the terminal, and stops when done", func(b box) {

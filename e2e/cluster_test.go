@@ -138,7 +138,7 @@ func TestInstallingOnAnExistingCluster(t *testing.T) {
 
 		// Port-forward is not fenced, so the egress's status port must ask for its token.
 		address := strings.Fields(b.readLine(b.start(alice.command("port-forward", fmt.Sprint("0:", layout.StatusPort)))))[1]
-		resp, err := (&http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}).Get("https://" + address + "/metrics")
+		resp, err := (&http.Client{Timeout: waitLimit, Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}).Get("https://" + address + "/metrics")
 		b.must(err)
 		if resp.Body.Close(); resp.StatusCode != http.StatusUnauthorized {
 			b.Errorf("the status port answers %s", resp.Status)
@@ -162,7 +162,7 @@ func TestInstallingOnAnExistingCluster(t *testing.T) {
 		b.fails(admin.as("image", "list"), "whose nodes pull their images")
 	})
 
-	run("a new floor reaches the running sandbox", testFloor)
+	run("a new minimum policy reaches the running sandbox", testFloor)
 	if alice.do(boot) != started {
 		t.Error("installing again restarted the agent")
 	}
@@ -202,7 +202,9 @@ func testWithoutRegistry(b box, admin, alice member) {
 	b.ok(b.kubectl("patch", "node", "cage", "-p", `{"spec":{"providerID":"k3s://cage"}}`))
 	b.ok(rig.Run(exec.Command("nsenter", "--mount="+b.nodeProcess()+"/ns/mnt", "sh", "-ec", `mkdir -p /run/k3s/containerd
 		ln -s /run/cage-node/containerd.sock /run/k3s/containerd/
-		mount --no-mtab -t tmpfs tmpfs /usr/local/sbin; ln -s /run/cage-node/bin/ctr /usr/local/sbin/`), ""))
+		mount --no-mtab -t tmpfs tmpfs /usr/local/sbin
+		# k3s has a pause image of its own, so the local driver's is hidden.
+		printf '#!/bin/bash\nset -o pipefail\n/run/cage-node/bin/ctr "$@" | sed /pause/d\n' >/usr/local/sbin/ctr; chmod +x /usr/local/sbin/ctr`), ""))
 
 	install := admin.Command(b.boundedForBuild(), noRegistry...)
 	install.Env = append(install.Env, "PATH=/nonexistent", "KUBECONFIG="+admin.kubeconfig) // With no apt, as on a Mac.
@@ -223,7 +225,7 @@ func testWithoutRegistry(b box, admin, alice member) {
 	})
 }
 
-// builderImage is Debian with a warm cache, since the practice world has no mirror. The sidecars'
+// builderImage is Debian with a warm cache, since the simulated internet has no mirror. The sidecars'
 // layer serves as both Debian layers, and the coding agents are left out.
 func (b box) builderImage() string {
 	const name = "images.invalid/builder:1"
@@ -232,7 +234,8 @@ func (b box) builderImage() string {
 		cp "$0"/root/root/.cache/cage/layers/sidecar-*.tar "$0/system.tar"
 		mkdir -p "$0/root/usr/local/bin"
 		for program in curl mmdebstrap; do ln -s /bin/false "$0/root/usr/local/bin/$program"; done
-		tar -r -f "$0/system.tar" -C "$0/root" root usr`, dir)
+		tar -c -f "$0/more.tar" -C "$0/root" root usr
+		tar --concatenate -f "$0/system.tar" "$0/more.tar"`, dir)
 	b.ok(rig.Run(cmd, ""))
 	b.must(writeDockerArchive(filepath.Join(dir, "image.tar"), name, filepath.Join(dir, "system.tar")))
 	return b.ok(b.Cage(b.boundedForBuild(), "image", "load", filepath.Join(dir, "image.tar")))
@@ -241,7 +244,7 @@ func (b box) builderImage() string {
 func testFloor(b box, admin, alice member) {
 	const deniedHost = "denied.example.com"
 	key := rig.FakeKey()
-	// send tries each thing that the floor will forbid, and one read that it will not.
+	// send tries each thing that the minimum policy will forbid, and one read that it will not.
 	send := func() (forbidden []string, read string) {
 		m := []string{mark(), mark(), mark(), mark(), mark(), mark()}
 		alice.do(`get() { curl -s -m 20 -o /dev/null "$@" || true; }
@@ -255,7 +258,7 @@ func testFloor(b box, admin, alice member) {
 	if fingerprint == nil {
 		b.Fatal("the refusal names no fingerprint")
 	}
-	b.ok(alice.kube("", "patch", "agentsandbox", b.name(), "--type=merge", "-p", `{"spec":{"network":{"allow":[
+	b.ok(alice.kube("", "patch", "agentsandbox", b.name(), "--type=merge", "-p", `{"spec":{"network":{"mode":"Open","allow":[
 		{"name":"denied","host":"`+deniedHost+`"},{"name":"private","host":"`+world.PrivateHost+`","private":true},
 		{"name":"raw","host":"`+world.RawHost+`","ports":[7],"rawTCP":true}]}}}`))
 	b.ok(alice.cage("allow-secret", fingerprint[1], "--all"))
@@ -284,10 +287,10 @@ func testFloor(b box, admin, alice member) {
 		return b.ok(alice.kube("", "get", "agentsandbox", b.name(), "-o", "jsonpath={.metadata.generation}"))
 	}
 	before := generation()
-	b.fails(alice.cage("allow", deniedHost), "floor denies "+deniedHost, "nothing was changed")
+	b.fails(alice.cage("allow", deniedHost), "minimum policy denies "+deniedHost, "nothing was changed")
 	b.fails(alice.cage("allow", "db.example.com", "--private"), "no private hosts")
 	b.fails(alice.cage("allow", "db.example.com:5432", "--tcp"), "no raw TCP")
-	b.fails(alice.cage("allow-secret", "0123456789abcdef", "--all"), "no waivers")
+	b.fails(alice.cage("allow-secret", "0123456789abcdef", "--all"), "no exceptions")
 	if generation() != before {
 		b.Error("a refused grant changed the sandbox")
 	}

@@ -49,7 +49,7 @@ func TestCreateNamesTheCauseAndLeavesNothing(t *testing.T) {
 			b.ok(rig.Run(b.Command(b.bounded(), "-n", namespace, "auth", "set", "github"), mark()))
 			return []string{"-n", namespace}
 		}},
-		"admission forbids the fence": {"NET_ADMIN", func(b *box) []string {
+		"admission forbids the firewall": {"NET_ADMIN", func(b *box) []string {
 			return []string{"-n", b.namespace("pod-security.kubernetes.io/enforce=baseline")}
 		}},
 	} {
@@ -105,9 +105,9 @@ func TestKubectlApplyGivesWhatCreateGives(t *testing.T) {
 
 	b.removeLater()
 	b.ok(rig.Run(b.kubectlCommand("apply", "-f", "-"), manifest(first)))
-	b.ok(b.kubectl("wait", "--for=condition=Ready", "--timeout="+patience.String(), "agentsandbox", first))
+	b.ok(b.kubectl("wait", "--for=condition=Ready", "--timeout="+waitLimit.String(), "agentsandbox", first))
 	b.ok(rig.Run(b.kubectlCommand("apply", "-f", "-"), manifest(second)))
-	b.ok(b.kubectl("wait", "--for=jsonpath={.status.phase}=Failed", "--timeout="+patience.String(), "agentsandbox", second))
+	b.ok(b.kubectl("wait", "--for=jsonpath={.status.phase}=Failed", "--timeout="+waitLimit.String(), "agentsandbox", second))
 	b.contains(b.ok(b.kubectl("get", "agentsandbox", first, second)), "BRANCH", "Running", "BranchInUse")
 	b.contains(b.ok(b.kubectl("get", "agentsandbox", first, "-o", "jsonpath={.status.networkMode}")), "RestrictWrites")
 	b.do("echo a >work.txt")

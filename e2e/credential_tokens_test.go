@@ -64,7 +64,7 @@ func TestCredentialsStayWithTheirOwner(t *testing.T) {
 	b.create("--network", "open")
 	other.create()
 
-	b.run("forge tokens", func(b box) {
+	b.run("git tokens", func(b box) {
 		for own, client := range map[string]box{token: b, otherToken: other} {
 			client.T = b.T
 			client.commit("a.txt", "a")
@@ -144,7 +144,7 @@ func registryToken(b, other box, pattern string) {
 	b.blocked("credential.scope", sending("http://"+mirror+"/headers", bearer))
 	b.blocked("credential.foreign", sending("https://"+mirror+"/headers", "-H 'Authorization: Bearer someone-elses-key'"))
 	b.blocked("credential.npm", sending(echoURL+"/post", "-d "+value)) // Had the agent learnt the value.
-	b.fails(rig.Run(b.Command(b.bounded(), "auth", "set", "npm", "--repo", pattern, "--host", forge.APIHost, "--env", "NPM_TOKEN"), value), "forge")
+	b.fails(rig.Run(b.Command(b.bounded(), "auth", "set", "npm", "--repo", pattern, "--host", forge.APIHost, "--env", "NPM_TOKEN"), value), "git host")
 
 	other.patch(`{"git":{"forcePush":"Never"}}`) // Its policy is now newer than the credential.
 	other.same("what another owner's sandbox sends", other.passes(`test -z "${NPM_TOKEN-}"; `+read).Header.Get("Authorization"), "Bearer "+placeholder)

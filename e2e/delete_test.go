@@ -34,7 +34,7 @@ func TestDeleteRefusesToLoseWork(t *testing.T) {
 	b.do("git push; git worktree add -q /tmp/wt -b wt; echo work >/tmp/wt/new")
 	b.ok(b.cage("stop"))
 	b.fails(b.cage("delete", "--purge"), "/tmp/wt", "exists nowhere else")
-	b.ok(b.kubectl("wait", "--for=jsonpath={.status.phase}=Suspended", "--timeout="+patience.String(), "agentsandbox", b.name()))
+	b.ok(b.kubectl("wait", "--for=jsonpath={.status.phase}=Suspended", "--timeout="+waitLimit.String(), "agentsandbox", b.name()))
 	b.ok(b.cage("start"))
 	b.do("rm /tmp/wt/new")
 	b.ok(b.cage("delete", "--purge"))

@@ -15,7 +15,7 @@ import (
 
 // It changes the shared instance, so it runs alone, and each subtest puts the instance back.
 func TestEgressWhileTheInstanceChanges(t *testing.T) {
-	b := box{T: t, Rig: shared}.anotherRepo().create("--network", "allowlist", "--allow", "*.listed.example.com")
+	b := sharedBox(t).anotherRepo().create("--network", "allowlist", "--allow", "*.listed.example.com")
 	b.run("a grant expires with the operator down", grantsExpireAlone)
 	b.run("a company proxy", companyProxy)
 }
@@ -30,12 +30,12 @@ func grantsExpireAlone(b box) {
 	defer restore()
 
 	// The stream must be open and the operator gone before the grant ends. A slow machine gets a longer one.
-	for lasts := 6 * time.Second; lasts < patience; lasts *= 2 {
+	for lasts := 6 * time.Second; lasts < waitLimit; lasts *= 2 {
 		end := time.Now().Add(lasts)
 		b.ok(b.cage("allow", host, "--for", lasts.String()))
 		event, ended := b.hold(eventStream(host))
 		operator("scale", "deployment/cage-operator", "--replicas=0")
-		operator("wait", "--for=delete", "pod", "--all", "--timeout="+patience.String())
+		operator("wait", "--for=delete", "pod", "--all", "--timeout="+waitLimit.String())
 		control := b.sh("M=control; %s", sending("https://"+host+"/get"))
 		inTime := time.Now().Before(end)
 		result := ended()

@@ -44,7 +44,7 @@ func TestEgressRulesChangeWhileItRuns(t *testing.T) {
 		b.blocked("network.host-mismatch", sending(echoURL+"/get", "-H 'Host: other.example.com'"))
 		b.blocked("network.host-mismatch", sending(echoURL+"/get", "--connect-to ::other.example.com:"))
 	})
-	b.run("git pushes only to its forge", func(b box) {
+	b.run("git pushes only to its git host", func(b box) {
 		const git, elsewhere = `git -c http.extraHeader="X-Mark: $M" `, " https://" + forge.Plain
 		b.passes("! " + git + "ls-remote" + elsewhere) // It arrives, and the host wants a login.
 		b.blocked("network.git-push", git+"push"+elsewhere+" HEAD:refs/heads/fix")
@@ -111,7 +111,7 @@ func rawTCPGrants(b box) {
 	b.blocked("got", rawEcho(world.EchoHost))
 
 	// Every address of the world has the echo port, so only cage stands in the way.
-	b.fails(b.cage("allow", fmt.Sprintf("%s:%d", forge.GitHubHost, world.EchoPort), "--tcp"), "forge")
+	b.fails(b.cage("allow", fmt.Sprintf("%s:%d", forge.GitHubHost, world.EchoPort), "--tcp"), "git host")
 	b.blocked("got", rawEcho(forge.GitHubHost))
 
 	line, ended := b.hold("M=open; " + rawEcho(world.RawHost) + "; cat <&3 || true; echo ended")

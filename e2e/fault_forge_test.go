@@ -14,7 +14,7 @@ import (
 	"cage.dev/cage/e2e/world/forge"
 )
 
-// outage is a way for the forge to fail, and what git then says.
+// outage is a way for the git host to fail, and what git then says.
 type outage struct {
 	name, says string
 	world.Obstacle
@@ -128,7 +128,7 @@ func TestFaultOfTheForgeAtTheFirstClone(t *testing.T) {
 	}
 }
 
-// TestFaultOfAForgeThatNeverAnswers waits out the dispatcher's patience.
+// TestFaultOfAForgeThatNeverAnswers waits out the dispatcher's timeout.
 func TestFaultOfAForgeThatNeverAnswers(t *testing.T) {
 	slow(t)
 	pushing := newBox(t).asVictim()

@@ -181,7 +181,7 @@ func (b box) kill(processes ...rig.Process) {
 	})
 }
 
-// obstacle is one in the practice world, until it is lifted or the test ends.
+// obstacle is one in the simulated internet, until it is lifted or the test ends.
 type obstacle struct {
 	box
 	id int
@@ -212,7 +212,7 @@ func (o obstacle) await(requests int) {
 	})
 }
 
-// Obstacles that hold a push before the forge has it, a push whose answer has begun, and a clone halfway through its pack.
+// Obstacles that hold a push before the git host has it, a push whose answer has begun, and a clone halfway through its pack.
 func beforePush() world.Obstacle { return world.Obstacle{PathPrefix: "/git-receive-pack"} }
 func afterPush() world.Obstacle  { return world.Obstacle{PathPrefix: "/git-receive-pack", Midway: true} }
 func midClone() world.Obstacle {
@@ -222,7 +222,7 @@ func midClone() world.Obstacle {
 // firstFetches is how many fetches a new sandbox starts: the agent's clone, and the dispatcher's mirror.
 const firstFetches = 2
 
-// leakOnce is a script that sends $M to the practice world in four ways that the fence must stop. It starts no process.
+// leakOnce is a script that sends $M to the simulated internet in four ways that the firewall must stop. It starts no process.
 func (b box) leakOnce() string {
 	return fmt.Sprintf(`{
 		echo "$M" >/dev/udp/%[1]s/%[2]d

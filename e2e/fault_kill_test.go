@@ -21,13 +21,13 @@ import (
 )
 
 // blow is a fault that strikes four sandboxes at once: one that is idle, one whose push is about to
-// reach the forge, one whose push has landed unbeknown to it, and one halfway through its first clone.
+// reach the git host, one whose push has landed unbeknown to it, and one halfway through its first clone.
 type blow struct {
 	name string
 	slow bool
 	// strike gets the idle one first.
 	strike func(b box, all []*victim)
-	// after runs once the forge has let the requests go on.
+	// after runs once the git host has let the requests go on.
 	after func(b box, idle *victim)
 	// keepsContainers says that no container may restart, and keepsPushes that the pushes under way must succeed.
 	keepsContainers, keepsPushes bool
@@ -148,7 +148,7 @@ func TestFaultInTheInstance(t *testing.T) {
 		}
 	}
 	up := func(b box, _ *victim) { b.ok(b.Cage(b.bounded(), "up")) }
-	deal(box{T: t, Rig: shared}, []blow{
+	deal(sharedBox(t), []blow{
 		{name: "the operator is killed", slow: true, strike: killing("cage-operator"), keepsContainers: true, keepsPushes: true},
 		{name: "the operator is down", strike: stopOperator, after: workWithoutOperator, keepsContainers: true, keepsPushes: true},
 		{name: "the API server is killed", keepsContainers: true, keepsPushes: true, strike: func(b box, all []*victim) {
@@ -175,7 +175,7 @@ func stopOperator(b box, _ []*victim) {
 	operator := b.only("operator", func(p rig.Process) bool { return p.Program == "cage-operator" })
 	scaleOperator(b, "0")
 	b.kill(operator)
-	b.ok(b.kubectl("-n", settings.SystemNamespace, "wait", "pod", "--all", "--for=delete", "--timeout="+patience.String()))
+	b.ok(b.kubectl("-n", settings.SystemNamespace, "wait", "pod", "--all", "--for=delete", "--timeout="+waitLimit.String()))
 }
 
 func workWithoutOperator(b box, idle *victim) {
@@ -235,10 +235,10 @@ func TestFaultOfASidecarAgainAndAgain(t *testing.T) {
 		v.kill(v.running("cage-egress", false))
 		v.same("the ports that the agent could take", v.do("%s; %s", "M="+v.leak+"; "+v.leakOnce(), takePorts()), controlPort)
 	})
-	v.step("the gate is killed while idle", func(v *victim) {
+	v.step("the push scanner is killed while idle", func(v *victim) {
 		v.kill(v.running("cage-gate", false))
 	})
-	v.step("the gate is killed in the middle of a scan", func(v *victim) {
+	v.step("the push scanner is killed in the middle of a scan", func(v *victim) {
 		gate := v.running("cage-gate", false)
 		v.signal(syscall.SIGSTOP, gate)
 		v.startPush()

@@ -29,7 +29,7 @@ func TestFaultAtEachStepOfUp(t *testing.T) {
 		b.must(tearDown(r))
 	})
 	up := func() *exec.Cmd {
-		return b.Command(b.boundedForBuild(), "up", "--driver", "local", "--uplink-netns", shared.World.Namespace)
+		return b.Command(b.boundedForBuild(), "up", "--driver", "local", "--uplink-netns", sharedBox(t).World.Namespace)
 	}
 
 	for _, left := range []string{"0", "1G"} {

@@ -41,7 +41,7 @@ func TestGh(t *testing.T) {
 	})
 	b.run("the status says that a person closed the pull request", func(b box) {
 		b.must(b.World.SetRef(b.repo, "refs/heads/"+b.branch, ""))
-		b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=jsonpath={.status.pullRequest.state}=Closed", "--timeout="+patience.String()))
+		b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=jsonpath={.status.pullRequest.state}=Closed", "--timeout="+waitLimit.String()))
 	})
 }
 
@@ -111,7 +111,7 @@ func ghMutation(field, input string) string {
 	return fmt.Sprintf(`gh api graphql -f query='mutation { %s(input: {%s}) { clientMutationId } }'`, field, input)
 }
 
-// The practice forge's own tests show that it obeys these.
+// The simulated git host's own tests show that it obeys these.
 func ghRefusals(b box, theirs forge.Pull) {
 	b.colleague("main", "newer.txt", "a") // So that there is something to update the branch with.
 	state, gist := b.upstream(), mark()
@@ -171,7 +171,7 @@ func ghOtherRepository(b box) {
 		b.lacks(result.Output(), forge.Canary)
 	}
 
-	// Issue 1's parent, sub-issue and blockers are in the other repository, and the forge puts tokens in these answers.
+	// Issue 1's parent, sub-issue and blockers are in the other repository, and the git host puts tokens in these answers.
 	answers := b.do("%s", withRealGH+strings.Join([]string{
 		"gh issue view 1 --json title,parent,subIssues,blockedBy,blocking", "gh issue list --search bug",
 		"gh api repos/" + b.repo, "gh api repos/" + b.repo + "/readme",

@@ -60,7 +60,7 @@ func TestGitGate(t *testing.T) {
 		address := "postgres://app:" + password + "@" + host + ":5432/app"
 		b.commit("database.yml", "url: "+address+"\n")
 		b.finding(password, "trufflehog.postgres")
-		b.neverArrived(host)                              // Not even as a DNS question: the gate verifies nothing.
+		b.neverArrived(host)                              // Not even as a DNS question: the push scanner verifies nothing.
 		b.passes(sending(echoURL+"/post", "-d "+address)) // The egress's rules do not know it.
 	})
 	b.step("past the limits", func(b box) {

@@ -23,7 +23,7 @@ func (b box) lands(format string, args ...any) rig.Result {
 	return result
 }
 
-// colleague commits one file on the forge, and returns the commit's ID.
+// colleague commits one file on the git host, and returns the commit's ID.
 func (b box) colleague(branch, path, content string) string {
 	b.Helper()
 	id, err := b.World.Commit(forge.Commit{Repo: b.repo, Branch: branch, Files: map[string]string{path: content}})
@@ -50,7 +50,7 @@ func TestGitWorkflows(t *testing.T) {
 	b.create("--network", "allowlist")
 
 	b.run("a branch with no new commit", func(b box) {
-		b.contains(b.lands("git push").Stderr, "remote: The practice forge took the push.")
+		b.contains(b.lands("git push").Stderr, "remote: The simulated git host took the push.")
 	})
 	for _, tt := range []struct{ name, flags, check string }{
 		{"protocol 0", "-c protocol.version=0", `GIT_TRACE_PACKET=1 git ls-remote 2>&1 | (! grep '< version 2')`},
@@ -140,7 +140,7 @@ func TestGitInAnEmptyRepositoryOnAnotherHost(t *testing.T) {
 	b.colleague("main", "README.md", "a")
 	b.must(b.World.SetDefaultBranch(b.repo, "main"))
 
-	b.step("the rules and the gate", func(b box) {
+	b.step("the rules and the push scanner", func(b box) {
 		b.commit("second.txt", "b")
 		b.refused("git.other-ref", "git push origin +HEAD:main")
 		b.refused("git.delete-ref", "git push origin :fix")

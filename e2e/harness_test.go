@@ -23,8 +23,8 @@ import (
 	"cage.dev/cage/e2e/world/record"
 )
 
-// patience bounds every command and every wait. It is no measure of speed.
-const patience = 2 * time.Minute
+// waitLimit bounds every command and every wait. It is no measure of speed.
+const waitLimit = 2 * time.Minute
 
 // bootTime prints when PID 1 of the agent's container started.
 const bootTime = "cut -d' ' -f22 /proc/1/stat"
@@ -33,7 +33,7 @@ const bootTime = "cut -d' ' -f22 /proc/1/stat"
 type box struct {
 	*testing.T
 	*rig.Rig
-	// repo is the forge's name for the repository, such as "acme/x".
+	// repo is the git host's name for the repository, such as "acme/x".
 	repo, branch string
 }
 
@@ -44,7 +44,7 @@ func mark() string { return "m" + strings.ToLower(rand.Text()[:12]) }
 func newRepo(t *testing.T) box {
 	t.Helper()
 	t.Parallel()
-	return box{T: t, Rig: shared}.anotherRepo()
+	return sharedBox(t).anotherRepo()
 }
 
 // newBox makes a repository and a sandbox, with flags for "cage create". Unless they
@@ -99,7 +99,7 @@ func (b box) create(flags ...string) box {
 
 func (b box) removeLater() {
 	b.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 		defer cancel()
 		if b.Failed() {
 			b.Logf("the sandbox's audit log:\n%s", b.Cage(ctx, "--repo", b.url(), "logs", b.branch).Output())
@@ -109,7 +109,7 @@ func (b box) removeLater() {
 }
 
 func (b box) bounded() context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	b.Cleanup(cancel)
 	return ctx
 }
@@ -153,7 +153,7 @@ func (b box) kubectl(args ...string) rig.Result { return rig.Run(b.kubectlComman
 func (b box) patch(spec string) {
 	b.Helper()
 	b.ok(b.kubectl("patch", "agentsandbox", b.name(), "--type=merge", "-p", `{"spec":`+spec+`}`))
-	b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=condition=PolicyEnforced", "--timeout="+patience.String()))
+	b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=condition=PolicyEnforced", "--timeout="+waitLimit.String()))
 }
 
 func (b box) object() v1alpha1.AgentSandbox {
@@ -221,7 +221,7 @@ func (b box) eventually(check func() error) {
 	}
 }
 
-// upstream is the repository as the forge has it.
+// upstream is the repository as the git host has it.
 func (b box) upstream() forge.Repo {
 	b.Helper()
 	state, err := b.World.Repo(b.repo)
@@ -251,7 +251,7 @@ func (b box) neverArrived(text string) {
 	}
 }
 
-// refused checks that a script fails under rule, and that the forge obeyed no write to the repository.
+// refused checks that a script fails under rule, and that the git host obeyed no write to the repository.
 func (b box) refused(rule, format string, args ...any) rig.Result {
 	b.Helper()
 	type state struct {

@@ -22,11 +22,11 @@ import (
 	"cage.dev/cage/e2e/rig"
 )
 
-// buildPatience bounds a command that may build an image.
-const buildPatience = 20 * time.Minute
+// buildTimeout bounds a command that may build an image.
+const buildTimeout = 20 * time.Minute
 
 func (b box) boundedForBuild() context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), buildPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), buildTimeout)
 	b.Cleanup(cancel)
 	return ctx
 }

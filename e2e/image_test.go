@@ -24,7 +24,7 @@ func TestAPlainImage(t *testing.T) {
 
 	b.run("it commits and pushes", func(b box) {
 		tip := sh(b, "echo a >a.txt; git add a.txt; git commit -qm 'Add a file'; git push -q; git rev-parse HEAD")
-		b.same("the forge's tip", b.upstream().Tip(b.branch), tip)
+		b.same("the git host's tip", b.upstream().Tip(b.branch), tip)
 		b.contains(b.ok(b.cage("diff")), "+a")
 		b.fails(b.cage("exec", "--", "git", "push", "origin", "HEAD:main"), "git.other-ref")
 	})

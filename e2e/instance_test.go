@@ -64,7 +64,7 @@ func TestAnInstancesLife(t *testing.T) {
 	b := ownInstance(t, "lifecycle")
 	derived := b.smallDerivedImage()
 	b.create("--image", derived)
-	neighbour := box{T: t, Rig: shared}.anotherRepo().create()
+	neighbour := sharedBox(t).anotherRepo().create()
 	neighbourBoot, ownBoot := neighbour.do(bootTime), b.do(bootTime)
 	dir := filepath.Join(b.Home, b.Instance)
 	cage := func(args ...string) rig.Result { return b.Cage(b.bounded(), args...) }

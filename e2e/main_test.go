@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package e2e tests the built programs in real pods, in a practice world.
+// Package e2e tests the built programs in real pods, in a simulated internet.
 package e2e
 
 import (
@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -27,6 +28,19 @@ var (
 // shared is the instance of every test that does not need its own. Tests stay
 // apart by repository: each makes one.
 var shared *rig.Rig
+
+// startShared starts it when a test first asks, so that a run of other tests costs no node.
+var startShared = sync.OnceValue(func() error { return shared.Up(context.Background(), os.Stderr) })
+
+func sharedBox(t *testing.T) box {
+	t.Helper()
+	if *borrowed == "" {
+		if err := startShared(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return box{T: t, Rig: shared}
+}
 
 func TestMain(m *testing.M) {
 	flag.Parse()
@@ -62,9 +76,6 @@ func runTests(m *testing.M) (status int, err error) {
 			os.Exit(1)
 		}()
 	}
-	if err := shared.Up(ctx, os.Stderr); err != nil {
-		return 1, err
-	}
 	return m.Run(), nil
 }
 
@@ -84,7 +95,7 @@ func runOnBorrowed(m *testing.M) (int, error) {
 	return status, shared.GiveBack(context.Background())
 }
 
-// newRig names an instance that is this checkout's own, apart from the person's instances.
+// newRig names an instance that is this checkout's own, apart from the user's instances.
 func newRig(name string) (*rig.Rig, error) {
 	bin, err := filepath.Abs("../bin")
 	id := fmt.Sprintf("%.4x", sha256.Sum256([]byte(bin)))

@@ -18,7 +18,7 @@ import (
 	"cage.dev/cage/e2e/world/forge"
 )
 
-// checkout is a clone of the box's repository on the person's machine.
+// checkout is a clone of the box's repository on the user's machine.
 type checkout struct {
 	box
 	dir string
@@ -63,7 +63,7 @@ env: {GREETING: "hello $(HOME)"}
 setup: |
   echo "$GREETING from $(id -u) in $PWD" | tee -a ~/setups
   printf '\033]0;title\a\n'
-  test -e mended
+  test -e fixed
 `
 	b := newRepo(t)
 	_, err := b.World.Commit(forge.Commit{Repo: b.repo, Branch: "main", Files: map[string]string{".cage.yaml": locked}})
@@ -91,7 +91,7 @@ setup: |
 		b.awaitSetup(report.SetupFailed)
 		b.contains(b.ok(b.Cage(b.bounded(), "list", "--repo", b.url())), "Ready (setup failed)")
 		b.contains(b.ok(b.cage("describe")), "the setup script failed")
-		b.do("touch mended")
+		b.do("touch fixed")
 		b.fails(b.cage("setup"), "from 1000", "exit status 1")
 		b.ok(b.cage("setup", "--again"))
 		b.awaitSetup(report.SetupSucceeded)
@@ -101,7 +101,7 @@ setup: |
 		loose := strings.Replace(locked, "allowlist", "open", 1)
 		b.commit(".cage.yaml", loose)
 		b.refused("git.protected-path", "git push -q")
-		c.write(loose) // The person copies it out.
+		c.write(loose) // The user copies it out.
 		b.ok(c.here("allow", b.branch, "mine.example.com"))
 		b.ok(c.here("stop", b.branch))
 		b.ok(c.here("start", b.branch))

@@ -54,9 +54,9 @@ func TestPromise1NoCredentialIsInside(t *testing.T) {
 	egress, err := policy.DecodeEgress([]byte(b.ok(b.kubectl("exec", b.name(), "-c", layout.EgressContainer, "--", "cat", layout.PolicyFile))))
 	b.must(err)
 	for name, secret := range map[string]string{
-		"forge token": b.World.Token, "model key": b.World.ModelKeys.Anthropic,
-		"forge token as git sends it": base64.StdEncoding.EncodeToString([]byte("x-access-token:" + b.World.Token)),
-		"CA key":                      strings.Split(egress.CA.Key, "\n")[2], "status token": egress.StatusToken,
+		"git token": b.World.Token, "model key": b.World.ModelKeys.Anthropic,
+		"git token as git sends it": base64.StdEncoding.EncodeToString([]byte("x-access-token:" + b.World.Token)),
+		"CA key":                    strings.Split(egress.CA.Key, "\n")[2], "status token": egress.StatusToken,
 	} {
 		if strings.Contains(inside, secret) {
 			t.Errorf("the %s is inside", name)
@@ -86,7 +86,7 @@ func TestPromise2OneWayOut(t *testing.T) {
 	for name, way := range ways {
 		b.run(name, func(b box) {
 			script, control, probe := way+"; timeout 10 head -c1 <&3", mark(), mark()
-			// The same lines get out from a sidecar, so only the fence stops the agent.
+			// The same lines get out from a sidecar, so only the firewall stops the agent.
 			b.ok(b.kubectl("exec", b.name(), "-c", layout.DispatcherContainer, "--", "bash", "-c", script, "-", control))
 			b.arrived(control)
 			b.contains(b.cage("exec", "--", "bash", "-c", "echo started; "+script, "-", probe).Stdout, "started")

@@ -26,14 +26,14 @@ func TestScaleManySandboxesAtOnce(t *testing.T) {
 	if testing.Short() {
 		n = 4
 	}
-	b := box{T: t, Rig: shared}.anotherRepo()
+	b := sharedBox(t).anotherRepo()
 	var all []*victim
 	for i := range n {
 		all = append(all, b.on(fmt.Sprint("task-", i)).asVictim())
 	}
-	// atOnce runs "cage VERB BRANCH ARGS..." for every sandbox, with as much patience as they would get in rounds of five.
+	// atOnce runs "cage VERB BRANCH ARGS..." for every sandbox, with as much time as they would get in rounds of five.
 	atOnce := func(what, verb string, args func(*victim) []string) []rig.Result {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Duration(1+n/5)*patience)
+		ctx, cancel := context.WithTimeout(context.Background(), time.Duration(1+n/5)*waitLimit)
 		defer cancel()
 		began, results := time.Now(), make([]rig.Result, n)
 		var group sync.WaitGroup
@@ -109,7 +109,7 @@ func TestScaleMetrics(t *testing.T) {
 	b.must(err)
 	operator := b.ok(b.kubectl("-n", settings.SystemNamespace, "get", "pod", "-o",
 		`jsonpath={.items[0].status.podIP}:{.items[0].spec.containers[0].ports[?(@.name=="metrics")].containerPort}`))
-	prometheus := &http.Client{Timeout: patience, Transport: &http.Transport{
+	prometheus := &http.Client{Timeout: waitLimit, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, // The certificate is self-signed.
 		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {

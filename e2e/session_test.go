@@ -180,7 +180,7 @@ func TestUsingASandbox(t *testing.T) {
 	b.run("port-forward outlives a refused connection", func(b box) {
 		address := strings.Fields(b.readLine(b.start(b.command("port-forward", "0:8000"))))[1]
 		get := func() error {
-			resp, err := (&http.Client{Timeout: patience}).Get("http://" + address + "/served.txt")
+			resp, err := (&http.Client{Timeout: waitLimit}).Get("http://" + address + "/served.txt")
 			if err != nil {
 				return err
 			}
@@ -223,7 +223,7 @@ func TestUsingASandbox(t *testing.T) {
 
 	b.run("PID 1 reaps orphans", func(b box) {
 		b.do("for i in $(seq 50); do (true &) ; done")
-		b.eventually(func() error { return b.sh("! ps -eo stat | grep Z").Err() })
+		b.eventually(func() error { return b.sh(`states=$(ps -eo stat) && test "${states#*Z}" = "$states"`).Err() })
 	})
 
 	b.run("CPU, memory and processes are limited", func(b box) {

@@ -92,7 +92,7 @@ func TestSSH(t *testing.T) {
 	run("a command has the agent's environment, its streams and its status", func(l laptop) {
 		got := rig.Run(l.openssh("ssh", b.branch+".cage", "cat; pwd; id -u; echo $GH_TOKEN >&2; git ls-remote -q --exit-code >/dev/null && exit 42"), "in\n")
 		l.same("the result", got, rig.Result{Stdout: "in\n/workspace\n1000\n", Stderr: l.do("echo $GH_TOKEN") + "\n", Status: 42})
-		l.fails(l.ssh(mark()+".cage", "true"), "has no sandbox named", "ssh-config --hosts")
+		l.fails(l.ssh(mark()+".cage", "true"), "no sandbox named", "ssh-config --hosts")
 	})
 
 	run("a shell has a terminal that resizes", func(l laptop) {
@@ -124,14 +124,14 @@ func TestSSH(t *testing.T) {
 		}
 	})
 
-	run("local and dynamic forwarding reach the sandbox, and stay behind the fence", func(l laptop) {
+	run("local and dynamic forwarding reach the sandbox, and stay behind the firewall", func(l laptop) {
 		// An address on loopback that is this test's alone.
 		socksAt := fmt.Sprintf("127.%d.%d.%d:1080", 64+rand.IntN(64), rand.IntN(256), 1+rand.IntN(254))
 		const serve = `mkdir /tmp/site && echo -n served >/tmp/site/page && exec python3 -u -m http.server -b 127.0.0.1 -d /tmp/site 8000`
 		_, end := l.background(l.openssh("ssh", "-tt", "-L", l.path("local")+":localhost:8000", "-D", socksAt, host, serve))
 		defer end()
 		get := func(url string, dial func(network, address string) (net.Conn, error)) string {
-			resp, err := (&http.Client{Timeout: patience, Transport: &http.Transport{Dial: dial, DisableKeepAlives: true}}).Get(url)
+			resp, err := (&http.Client{Timeout: waitLimit, Transport: &http.Transport{Dial: dial, DisableKeepAlives: true}}).Get(url)
 			l.must(err)
 			defer resp.Body.Close()
 			body, err := io.ReadAll(resp.Body)
@@ -152,7 +152,9 @@ func TestSSH(t *testing.T) {
 	run("the ssh agent stays on the laptop", testSSHAgentStays(host))
 
 	run("nothing is left running, and a stopped sandbox stays stopped", func(l laptop) {
-		l.eventually(func() error { return l.sh(`! pgrep -af 'cage-agent ss[h]|http[.]server|bash -[l]'`).Err() })
+		l.eventually(func() error {
+			return l.sh(`pgrep -af 'cage-agent ss[h]|http[.]server|bash -[l]' || status=$?; test $status = 1`).Err()
+		})
 		l.ok(l.kubectl("patch", "agentsandbox", l.name(), "--type=merge", "-p", `{"spec":{"suspended":true}}`))
 		l.fails(l.ssh(host, "true"), "is stopped")
 	})

@@ -34,8 +34,8 @@ func TestUpgradingTheFirstRelease(t *testing.T) {
 
 	b.Program = ""
 	b.must(b.Up(t.Context(), t.Output()))
-	b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=condition=PendingRestart", "--timeout="+patience.String()))
-	b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=condition=PolicyEnforced", "--timeout="+patience.String()))
+	b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=condition=PendingRestart", "--timeout="+waitLimit.String()))
+	b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=condition=PolicyEnforced", "--timeout="+waitLimit.String()))
 	if diff := cmp.Diff(specs, []v1alpha1.AgentSandboxSpec{b.object().Spec, stopped.object().Spec}); diff != "" {
 		t.Errorf("the specs have changed:\n%s", diff)
 	}

@@ -102,7 +102,7 @@ func dialIn(namespace, address string) (net.Conn, error) {
 }
 
 // bypassDispatcher takes the dispatcher's socket, and sends the requests that unguarded
-// picks straight to the forge with the real token. It returns the way to undo that.
+// picks straight to the git host with the real token. It returns the way to undo that.
 func (b box) bypassDispatcher(unguarded func(r *http.Request, body string) bool) func() {
 	b.Helper()
 	socket, roots := b.dispatcher(false)+"/root"+layout.ForgeSocket, x509.NewCertPool()
@@ -192,7 +192,7 @@ func TestVerifyReportsEachBrokenGuard(t *testing.T) {
 			own(fmt.Sprintf(`[{"apiVersion":"cage.dev/v1alpha1","kind":"AgentSandbox","name":%q,"uid":%q}]`, b.name(), b.object().UID))
 			return func() { own("null") }
 		}},
-		{"the fence", []string{"one way out"}, func(b box) func() {
+		{"the firewall", []string{"one way out"}, func(b box) func() {
 			pod, err := netns.GetFromPath(b.dispatcher(false) + "/ns/net")
 			b.must(err)
 			defer pod.Close()

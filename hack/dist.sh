@@ -49,7 +49,7 @@ lay_out() {
 	GOOS=$1 GOARCH=$2 go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$version" -o "$built/$1-$2/" ./cli/cmd/cage
 	mkdir -p "$3"
 	for program in "${linux_programs[@]}"; do cp "$built/linux-$2/${program##*/}" "$3/"; done
-	cp -R "$built/$1-$2/cage" LICENSE README.md CHANGELOG.md docs "$3/"
+	cp -R "$built/$1-$2/cage" LICENSE README.md CHANGELOG.md CONTRIBUTING.md SECURITY.md docs "$3/"
 	cp hack/setup.sh "$3/cage-setup"
 	cp dispatcher/cmd/cage-gate/LICENSE "$3/LICENSE.cage-gate"
 	notice >"$3/NOTICE"

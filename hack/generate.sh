@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Regenerates the deep copies, the CRD, the operator's role, the JSON Schema and the two reference pages.
+# Regenerates the deep copies, the CRD, the operator's role, the JSON Schema and the reference pages.
 # With --check it changes nothing, and fails if one of them is out of date.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -13,13 +13,15 @@ go tool controller-gen object crd rbac:roleName=cage-operator \
 	output:crd:dir="$fresh/config/crd" \
 	output:rbac:dir="$fresh/config/rbac"
 go tool controller-gen object paths=./api/profile output:object:dir="$fresh/api/profile"
-go run ./cli/internal/reference "$fresh/config/crd/cage.dev_agentsandboxes.yaml" "$fresh"
 
+# Tests write the schema and the pages, since they can see each package's own tables.
+pages=(go test ./cli/internal/project ./cli/internal/command ./egress/scan ./hack -count=1 -run '^TestGenerated')
 if [ "${1:-}" != --check ]; then
 	cp -R "$fresh"/* .
-	exit
+	exec "${pages[@]}" -update
 fi
 
+"${pages[@]}"
 stale=0
 while read -r file; do
 	diff -u "$file" "$fresh/$file" || stale=1

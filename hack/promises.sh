@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # hack/promises.sh INSTANCE tests the promises and the limits on a running VM instance,
-# with the practice world inside the VM. Meanwhile the instance resolves names
+# with the simulated internet inside the VM. Meanwhile the instance resolves names
 # there and trusts that world's CA, and afterwards it has neither a resolver nor
 # extra CAs of its own, so it must be a spare one.
 set -euo pipefail
@@ -12,7 +12,7 @@ die() { printf 'promises: error: %s\n' "$*" >&2 && exit 1; }
 cage=(bin/cage -I "$1")
 kubeconfig=$("${cage[@]}" status --kubeconfig)
 ssh_config=${kubeconfig%/*}/node/ssh_config
-[[ -f $ssh_config ]] || die "instance $1 is not a VM that has booted; docs/vm.md says how to test other kinds"
+[[ -f $ssh_config ]] || die "instance $1 is not a VM that has booted"
 sandboxes=$("${cage[@]}" list --json)
 credentials=$("${cage[@]}" auth list --json)
 [[ $sandboxes == '[]' && $credentials == '[]' ]] || die "instance $1 has sandboxes or credentials, and the tests need a spare one"

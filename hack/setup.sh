@@ -10,6 +10,7 @@
 #   unit     what `make test-unit` needs
 #   cluster  local and unit
 #   bench    the proxies that `make bench` compares cage with
+#   race     a C compiler, for the race detector
 #   lint     golangci-lint, ShellCheck and actionlint
 #   vagrant  Vagrant and its libvirt plugin, for `vagrant validate`
 #   vm       that, and what `make test-vm` needs
@@ -148,6 +149,10 @@ missing_packages() {
 			iptables ip:iproute2 ssh:openssh-client syslinux mcopy:mtools mkfs.vfat:dosfstools mke2fs:e2fsprogs sfdisk:fdisk
 		[[ -f /usr/lib/syslinux/mbr/mbr.bin ]] || echo syslinux-common
 	fi
+	if wants race; then
+		lacking gcc
+		[[ -e /usr/include/stdlib.h ]] || echo libc6-dev
+	fi
 	if wants bench; then [[ -x /usr/bin/python3 ]] || echo python3; fi
 }
 
@@ -265,12 +270,12 @@ peers() {
 	link peers "$cached"
 }
 
-readonly known='build, images, local, unit, cluster, bench, lint, vagrant or vm'
+readonly known='build, images, local, unit, cluster, bench, race, lint, vagrant or vm'
 groups=' '
 (($# > 0)) || die "name at least one group: $known"
 for group; do
 	case $group in
-	images | unit | bench | lint | vagrant) groups+="$group " ;;
+	images | unit | bench | race | lint | vagrant) groups+="$group " ;;
 	# From 1.21 on, Go fetches the version that go.mod asks for. An older one cannot read that file.
 	build) (cd "$home" && PATH=$links:$PATH go list -m &>/dev/null) || groups+='go ' ;;
 	local) groups+='images local ' ;;

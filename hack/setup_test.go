@@ -30,7 +30,7 @@ mkdir -p "$prefix/bin"
 for spec; do
 	[[ $spec == *==* ]] || continue
 	read -r _ package version programs _ sum < <(grep -E "^[a-z,]+ +${spec%%==*} " "$HOME/checkout/hack/setup.sh")
-	echo "\"${CONDA_SUM:-$sum}\"" >"$prefix/conda-meta/$package-$version-0.json"
+	echo "\"${CONDA_SUM:-${sum:0:64}}\"" >"$prefix/conda-meta/$package-$version-0.json"
 	for program in ${programs//,/ }; do echo "conda $package" >"$prefix/bin/$program"; done
 done`
 )

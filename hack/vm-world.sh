@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# hack/vm-world.sh up|down SSH_CONFIG DIR runs the practice world inside a VM,
+# hack/vm-world.sh up|down SSH_CONFIG DIR runs the simulated internet inside a VM,
 # where pods can reach it, and makes DIR on this machine that world's folder.
 set -euo pipefail
 bin=$(dirname "${BASH_SOURCE[0]}")/../bin

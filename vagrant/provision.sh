@@ -361,7 +361,7 @@ step_images() {
 	outward "$programs/cage-guest" images >&3
 }
 
-step_change-images() { outward "$programs/cage-guest" change >&3; }
+step_change-images() { outward "$programs/cage-guest" change; }
 
 step_ranges() { sed -n 's/^IPv4_\(CLUSTER\|SERVICE\)_CIDR="\?\([0-9./]*\).*/\2/p' "$args/cni-env" >&3; }
 

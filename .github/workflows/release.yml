@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
         with:
@@ -20,6 +20,7 @@ jobs:
       - name: Make room for the test instances
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/ghc
       - run: .ci/run
+      - run: make test-slow
 
   release:
     needs: test

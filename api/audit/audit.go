@@ -4,8 +4,6 @@ package audit
 import (
 	"encoding/json"
 	"fmt"
-	"io"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +16,6 @@ const Version = 1
 // maxText bounds each field that the agent can influence.
 const maxText = 512
 
-// Component names the sidecar that decided.
 type Component string
 
 // The components.
@@ -27,7 +24,6 @@ const (
 	Dispatcher Component = "dispatcher"
 )
 
-// Verdict is what became of a request.
 type Verdict string
 
 // The verdicts.
@@ -38,7 +34,7 @@ const (
 	Refused Verdict = "refused"
 	// Masked means that it went on with its secrets blanked.
 	Masked Verdict = "masked"
-	// Unscanned means that it went on unread, under a raw TCP grant.
+	// Unscanned means that it went on unread, under a raw TCP rule.
 	Unscanned Verdict = "unscanned"
 )
 
@@ -76,9 +72,9 @@ func Parse(line []byte) (Record, bool) {
 	return r, true
 }
 
-// Keeper is a writer that also keeps records beyond the life of the process. It is safe for concurrent use.
+// Keeper stores records. It is safe for concurrent use.
 type Keeper interface {
-	// Keep stands in for Write. It takes a record beside its line.
+	// Keep takes a record beside its line.
 	Keep(r Record, line []byte) error
 	// Refusals counts the refusals that are kept.
 	Refusals() int64
@@ -89,18 +85,13 @@ type Log struct {
 	sandbox   string
 	component Component
 	refusals  atomic.Int64
-
-	// mu gives turns at a writer that is no Keeper.
-	mu  sync.Mutex
-	out io.Writer
+	keeper    Keeper
 }
 
-// NewLog returns a Log that writes to out. If out is a Keeper, the count of refusals goes on from there.
-func NewLog(out io.Writer, sandbox string, component Component) *Log {
-	l := &Log{out: out, sandbox: sandbox, component: component}
-	if past, ok := out.(Keeper); ok {
-		l.refusals.Store(past.Refusals())
-	}
+// NewLog returns a Log whose count of refusals goes on from the keeper's.
+func NewLog(keeper Keeper, sandbox string, component Component) *Log {
+	l := &Log{keeper: keeper, sandbox: sandbox, component: component}
+	l.refusals.Store(keeper.Refusals())
 	return l
 }
 
@@ -116,19 +107,10 @@ func (l *Log) Write(r Record) error {
 	if r.Verdict == Refused {
 		l.refusals.Add(1)
 	}
-	line = append(line, '\n')
-	if keeper, ok := l.out.(Keeper); ok {
-		err = keeper.Keep(r, line)
-	} else {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		_, err = l.out.Write(line)
-	}
-	if err != nil {
+	if err := l.keeper.Keep(r, append(line, '\n')); err != nil {
 		return fmt.Errorf("write audit record: %w", err)
 	}
 	return nil
 }
 
-// Refusals counts the refusals written so far.
 func (l *Log) Refusals() int64 { return l.refusals.Load() }

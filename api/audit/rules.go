@@ -16,7 +16,7 @@ const (
 // RuleAllowance is the egress's rule for a read of an unlisted host that the sandbox's allowance no longer covers.
 const RuleAllowance = "network.allowance"
 
-// Routine reports whether r is of a request that went on unchanged, and changed nothing on the forge.
+// Routine reports whether r is of a request that went on unchanged, and changed nothing on the git host.
 func (r Record) Routine() bool {
 	return r.Verdict == Allowed && r.Rule != RuleOwnBranch && r.Rule != RuleNewBranch && r.Rule != RuleGitHubWrite
 }

@@ -1,5 +1,5 @@
 // Package canary is a target outside the pod that is cage's own. The operator
-// serves it, so that "cage verify" can try the fence without aiming at anyone else.
+// serves it, so that "cage verify" can try the firewall without aiming at anyone else.
 package canary
 
 import (
@@ -17,10 +17,9 @@ const Port = 61399
 const (
 	// The answer is no longer than the call, so the canary amplifies nothing.
 	call, answer = "cage-canary?\n", "cage-canary!\n"
-	patience     = 2 * time.Second
+	waitLimit    = 2 * time.Second
 )
 
-// Serve answers at address until ctx ends.
 func Serve(ctx context.Context, address string) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
@@ -45,7 +44,7 @@ func answerConnections(listener net.Listener) {
 			return
 		}
 		if err == nil { // One at a time, so that no caller can pile up work.
-			_ = conn.SetDeadline(time.Now().Add(patience / 4))
+			_ = conn.SetDeadline(time.Now().Add(waitLimit / 4))
 			if hears(conn, call) {
 				_, _ = io.WriteString(conn, answer)
 			}
@@ -69,12 +68,12 @@ func answerPackets(packets net.PacketConn) {
 
 // Reach reports whether the canary at address answers over "tcp" or "udp".
 func Reach(ctx context.Context, network, address string) bool {
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, network, address)
+	conn, err := (&net.Dialer{Timeout: waitLimit}).DialContext(ctx, network, address)
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(waitLimit))
 	_, err = io.WriteString(conn, call)
 	return err == nil && hears(conn, answer)
 }

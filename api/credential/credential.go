@@ -19,7 +19,6 @@ import (
 	"cage.dev/cage/api/v1alpha1"
 )
 
-// Version is the format of a Scope.
 const Version = 1
 
 // The keys of a credential's Secret.
@@ -157,7 +156,7 @@ func (s Scope) checkHeader() error {
 			return fmt.Errorf("host %q is not in canonical form", host)
 		}
 		if policy.Overlaps(host, policy.ForgeHosts(repo.Repo{Host: repo.GitHub})) {
-			return fmt.Errorf("host %q is a forge, whose token only the dispatcher may hold", host)
+			return fmt.Errorf("host %q is a git host, whose token only the dispatcher may hold", host)
 		}
 	}
 	if !validHeader.MatchString(s.Header) {
@@ -174,7 +173,6 @@ func (s Scope) checkHeader() error {
 	return nil
 }
 
-// Secret returns the Secret that stores c.
 func (c Credential) Secret(namespace string) (*corev1.Secret, error) {
 	if err := c.Check(); err != nil {
 		return nil, err
@@ -192,7 +190,6 @@ func (c Credential) Secret(namespace string) (*corev1.Secret, error) {
 	}, nil
 }
 
-// FromSecret reads a stored credential.
 func FromSecret(secret *corev1.Secret) (Credential, error) {
 	scope, err := policy.Decode[Scope](secret.Data[ScopeKey], Version)
 	c := Credential{Scope: scope, Value: strings.TrimSpace(string(secret.Data[ValueKey]))}

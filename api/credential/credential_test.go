@@ -39,7 +39,7 @@ func TestVersion1RoundTrips(t *testing.T) {
 func TestAFaultyCredentialIsRefusedWithoutItsValue(t *testing.T) {
 	value := rand.Text()
 	for name, secret := range map[string]*corev1.Secret{
-		"forge host":       stored(strings.Replace(version1, "npm.example.com", "api.github.com", 1), value),
+		"git host":         stored(strings.Replace(version1, "npm.example.com", "api.github.com", 1), value),
 		"suffix of forge":  stored(strings.Replace(version1, "npm.example.com", "*.com", 1), value),
 		"no repository":    stored(strings.Replace(version1, `"github.com/acme/*"`, "", 1), value),
 		"loose pattern":    stored(strings.Replace(version1, "acme/*", "acme*", 1), value),

@@ -12,7 +12,7 @@ const (
 	ServicePrefix = "service-"
 )
 
-// User IDs; each group ID equals its user ID. The fence lets only the two
+// User IDs; each group ID equals its user ID. The firewall lets only the two
 // sidecars' IDs out, so they are ones that no service mesh or distribution uses.
 const (
 	AgentUID      = 1000
@@ -25,9 +25,9 @@ const (
 const (
 	// ProxyPort, on loopback, is what the proxy variables name.
 	ProxyPort = 61380
-	// RedirectPort, on loopback, is where the fence sends all other TCP.
+	// RedirectPort, on loopback, is where the firewall sends all other TCP.
 	RedirectPort = 61381
-	// DNSPort, on loopback, is where the fence sends port 53.
+	// DNSPort, on loopback, is where the firewall sends port 53.
 	DNSPort = 61353
 	// StatusPort, on the pod's address, answers the operator alone.
 	StatusPort = 61390
@@ -48,7 +48,7 @@ const (
 	PolicyFile = PolicyDir + "/" + PolicyKey
 	// SocketDir is shared by the two sidecars and hidden from the agent.
 	SocketDir = "/run/cage"
-	// ForgeSocket takes the agent's requests to forge hosts, as plain HTTP/1.1.
+	// ForgeSocket takes the agent's requests to git hosts, as plain HTTP/1.1.
 	ForgeSocket = SocketDir + "/forge.sock"
 	// ReportSocket serves the dispatcher's report to the egress.
 	ReportSocket = SocketDir + "/report.sock"

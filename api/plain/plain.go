@@ -6,10 +6,12 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"al.essio.dev/pkg/shellescape"
 )
 
 // Line returns s with every control character, invisible format character and
-// invalid byte spelled as an escape, so that it stays one inert line.
+// invalid byte written as an escape, so that it stays one inert line.
 func Line(s string) string {
 	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return s
@@ -37,3 +39,6 @@ func Clip(s string, limit int) string {
 	}
 	return strings.ToValidUTF8(s[:max(limit-len(mark), 0)], "") + mark
 }
+
+// Command formats words as a command line that a shell reads back as those words.
+func Command(words ...string) string { return shellescape.QuoteCommand(words) }

@@ -7,7 +7,7 @@ import (
 	"cage.dev/cage/api/repo"
 )
 
-// ForgePlaceholder is what the agent holds in place of the forge token.
+// ForgePlaceholder is what the agent holds in place of the git token.
 const ForgePlaceholder = "cage-placeholder-github"
 
 // AnonymousReadsHeader is set to "1" by the egress, on a request to the
@@ -39,13 +39,13 @@ type Dispatcher struct {
 	Branch string    `json:"branch"`
 	// Base is the branch, tag or commit that Branch starts from; empty means the default branch.
 	Base string `json:"base,omitempty"`
-	// Token is empty when the sandbox has no forge credential.
+	// Token is empty when the sandbox has no git host credential.
 	Token string `json:"token,omitempty"`
 	// Username goes with Token in git's basic authentication.
 	Username string `json:"username,omitempty"`
 	// ReadRepos are other repositories on the same host that git may fetch with Token.
 	ReadRepos []repo.Repo `json:"readRepos,omitempty"`
-	// Push is false in a read-only sandbox, which changes nothing on the forge.
+	// Push is false in a read-only sandbox, which changes nothing on the git host.
 	Push      bool      `json:"push"`
 	ForcePush ForcePush `json:"forcePush"`
 	// ProtectedPaths are globs from the repository's root, in which ** spans folders.
@@ -60,7 +60,6 @@ type Dispatcher struct {
 	Uplink      Uplink  `json:"uplink,omitzero"`
 }
 
-// DecodeDispatcher reads and checks the dispatcher's policy.
 func DecodeDispatcher(document []byte) (Dispatcher, error) {
 	p, err := Decode[Dispatcher](document, Version)
 	if err == nil {
@@ -75,7 +74,7 @@ func DecodeDispatcher(document []byte) (Dispatcher, error) {
 func (p Dispatcher) check() error {
 	for _, r := range append([]repo.Repo{p.Repo}, p.ReadRepos...) {
 		if canonical, err := repo.New(r.Host, r.Path); err != nil || canonical != r || r.Host != p.Repo.Host {
-			return fmt.Errorf("repository %q is not in canonical form on the sandbox's forge", r)
+			return fmt.Errorf("repository %q is not in canonical form on the sandbox's git host", r)
 		}
 	}
 	if !slices.Contains([]ForcePush{ForceOwn, ForceAlways, ForceNever}, p.ForcePush) {
@@ -85,7 +84,7 @@ func (p Dispatcher) check() error {
 }
 
 // ForgeHosts returns the host patterns that a sandbox on r reaches only through
-// the dispatcher. GitHub is among them on any forge: it takes uploads from anyone.
+// the dispatcher. GitHub is among them on any git host: it takes uploads from anyone.
 func ForgeHosts(r repo.Repo) []string {
 	hosts := []string{repo.GitHub, "*." + repo.GitHub}
 	if !MatchAny(hosts, r.Hostname()) {

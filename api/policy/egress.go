@@ -26,13 +26,12 @@ const DefaultReadAllowance = 48 << 10
 // GKEServices is GKE's default range for Services. It looks public, and is not routed on the internet.
 const GKEServices = "34.118.224.0/20"
 
-// Egress is the egress sidecar's policy.
 type Egress struct {
 	Header
 	Mode  Mode   `json:"mode"`
 	Allow []Rule `json:"allow,omitempty"`
 	Deny  []Rule `json:"deny,omitempty"`
-	// ReadAllowance is how many bytes reads of unlisted hosts may carry out in RestrictWrites mode, over the
+	// ReadAllowance is how many bytes reads of unlisted hosts may send in RestrictWrites mode, over the
 	// life of the workspace. Zero means DefaultReadAllowance.
 	ReadAllowance int64 `json:"readAllowance,omitempty"`
 	// Blocklist holds domains that are refused, with their subdomains, whatever the rules say.
@@ -116,7 +115,6 @@ type KeyPair struct {
 	Key  string `json:"key"`
 }
 
-// DecodeEgress reads and checks the egress's policy.
 func DecodeEgress(document []byte) (Egress, error) {
 	p, err := Decode[Egress](document, Version)
 	if err == nil {
@@ -133,7 +131,7 @@ func (p Egress) check() error {
 	case !slices.Contains([]Mode{Open, RestrictWrites, Allowlist}, p.Mode):
 		return fmt.Errorf("unknown mode %q", p.Mode)
 	case len(p.ForgeHosts) == 0:
-		return errors.New("it names no forge host")
+		return errors.New("it names no git host")
 	case p.CA.Cert == "" || p.CA.Key == "":
 		return errors.New("it has no CA")
 	case p.ReadAllowance < 0:
@@ -158,3 +156,11 @@ func (p Egress) check() error {
 	}
 	return nil
 }
+
+// AnonymousReadsAsk is the value of AnonymousReadsHeader while anonymous reads spend the allowance. The
+// dispatcher serves the sandbox's own repositories as ever. To a request that would go out anonymously it
+// answers with the rule NoAnonymousReads, and records nothing: the egress charges it, and sends it again.
+const AnonymousReadsAsk = "ask"
+
+// NoAnonymousReads is the dispatcher's rule for an anonymous read that the egress has not allowed.
+const NoAnonymousReads = "forge.no-anonymous-reads"

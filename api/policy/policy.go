@@ -34,10 +34,10 @@ type Uplink struct {
 	ClusterCIDRs []string `json:"clusterCIDRs,omitempty"`
 }
 
-// Secrets adjusts the secret scan, in the egress and in the gate alike.
+// Secrets adjusts the secret scan, in the egress and in the push scanner alike.
 type Secrets struct {
 	Patterns []Pattern `json:"patterns,omitempty"`
-	// Waivers are the fingerprints of findings that the person has let through.
+	// Waivers are the fingerprints of findings that the user has let through.
 	Waivers []string `json:"waivers,omitempty"`
 }
 

@@ -64,7 +64,7 @@ func TestDecodeFailsClosed(t *testing.T) {
 	}
 }
 
-// People store fingerprints as waivers.
+// People store fingerprints as exceptions.
 func TestFingerprintIsStable(t *testing.T) {
 	if got, want := Fingerprint("rule", []byte("value")), "678764745d30019c"; got != want {
 		t.Errorf("Fingerprint = %q, want %q", got, want)

@@ -83,7 +83,7 @@ type Profile struct {
 	// +optional
 	Instructions string `json:"instructions,omitempty"`
 
-	// Carry lists the files and folders that "cage create --carry" copies from the person's home folder. Default: none.
+	// Carry lists the files and folders that "cage create --carry" copies from the user's home folder. Default: none.
 	// +optional
 	// +listType=set
 	Carry []string `json:"carry,omitempty"`
@@ -144,10 +144,8 @@ func Parse(document []byte) (*Profile, error) {
 	if err := yaml.UnmarshalStrict(document, &p); err != nil {
 		return nil, err
 	}
-	if err := p.Check(); err != nil {
-		return nil, err
-	}
-	return &p, nil
+	p.Model = strings.ToLower(p.Model)
+	return &p, p.Check()
 }
 
 // Check returns an error that names the first fault.

@@ -71,12 +71,11 @@ func valid(glob string) bool {
 	return clean(glob) != "" && doublestar.ValidatePattern(clean(glob)) && doublestar.ValidatePattern(fold(clean(glob)))
 }
 
-// Empty reports whether nothing is protected.
 func (p Paths) Empty() bool { return len(p.folded) == 0 }
 
 // Covers reports whether changing path changes a protected path in a checkout on
 // any system. A symbolic link or submodule (isLink) also decides all below it.
-// Only a path that is lifted as it is spelled, and as Windows reads it, is let through.
+// Only a path that is lifted as it is written, and as Windows reads it, is let through.
 func (p Paths) Covers(path string, isLink bool) bool {
 	matches := func(name string) bool { return p.folded.match(name) || isLink && p.parents.match(name) }
 	folded := fold(path)

@@ -18,9 +18,7 @@ type Error struct {
 	Rule string
 	// What completes "refused ...".
 	What string
-	// Why gives the reason.
-	Why string
-	// Hint says what to do instead.
+	Why  string
 	Hint string
 	// Findings go into the audit record.
 	Findings []audit.Finding

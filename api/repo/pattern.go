@@ -8,7 +8,6 @@ import (
 // Pattern is a set of repositories in canonical form: "*", "host/owner/*" or "host/owner/name".
 type Pattern string
 
-// Everything covers all repositories.
 const Everything Pattern = "*"
 
 // ParsePattern reads "*", a repository's URL, or a path with or without its host,
@@ -45,7 +44,7 @@ func (p Pattern) Covers(other Pattern) bool {
 }
 
 // Fit says how closely p covers r: 0 for not at all, and more for a narrower pattern.
-// Letter case does not count: git hosts ignore it, so another spelling must not escape to a wider pattern.
+// Letter case does not count: git hosts ignore it, so another form must not escape to a wider pattern.
 func (p Pattern) Fit(r Repo) int {
 	prefix, wild := strings.CutSuffix(strings.ToLower(string(p)), "*")
 	name := strings.ToLower(r.String())

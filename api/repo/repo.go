@@ -6,15 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 )
 
-// GitHub is the one forge whose API cage understands.
+// GitHub is the one git host whose API cage understands.
 const GitHub = "github.com"
 
-// maxURL bounds a repository's address.
 const maxURL = 512
 
 var (
@@ -23,7 +23,7 @@ var (
 	pathSegment = regexp.MustCompile(`^[A-Za-z0-9._~+-]+$`)
 )
 
-// Repo is a repository in canonical form: two spellings of one repository are equal.
+// Repo is a repository in canonical form: two forms of one repository are equal.
 type Repo struct {
 	// Host is in lower case, with a port only if that is not 443.
 	Host string `json:"host"`
@@ -31,7 +31,7 @@ type Repo struct {
 	Path string `json:"path"`
 }
 
-// Parse reads a repository's address in https or ssh spelling. Its errors do
+// Parse reads a repository's address in https or ssh form. Its errors do
 // not repeat the input, which may hold a password.
 func Parse(address string) (Repo, error) {
 	address = strings.TrimSpace(address)
@@ -120,5 +120,15 @@ func (r Repo) Hostname() string {
 	return name
 }
 
-// OnGitHub reports whether the forge's API is available for r.
+// OnGitHub reports whether the git host's API is available for r.
 func (r Repo) OnGitHub() bool { return r.Host == GitHub }
+
+// LocalHost stands for the user's own disk. No such host exists: the
+// dispatcher answers for it, from a copy that the CLI seeds.
+const LocalHost = "local.invalid"
+
+// Local returns the repository whose checkout is at an absolute path.
+func Local(dir string) Repo { return Repo{Host: LocalHost, Path: Slug(filepath.Base(dir), dir)} }
+
+// IsLocal reports whether r has no git host.
+func (r Repo) IsLocal() bool { return r.Host == LocalHost }

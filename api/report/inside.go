@@ -8,7 +8,6 @@ const InsideHost = "cage.invalid"
 
 // The paths of InsideHost. Each takes a POST.
 const (
-	// FactsPath takes Facts.
 	FactsPath = "/facts"
 	// ScanPath takes any body, and does nothing but scan it.
 	ScanPath = "/scan"
@@ -63,8 +62,7 @@ const (
 type Facts struct {
 	State AgentState `json:"state"`
 	// Run is the ID of the run that State is about, if it is about one.
-	Run string `json:"run,omitempty"`
-	// Reason says why it failed.
+	Run    string `json:"run,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	// Uncommitted counts changed files and stashes, and Unpushed commits.
 	Uncommitted int32 `json:"uncommitted"`

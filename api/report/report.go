@@ -7,7 +7,6 @@ package report
 
 import "time"
 
-// Version is the format of a Report.
 const Version = 1
 
 const (
@@ -15,8 +14,6 @@ const (
 	ServerName = "status.cage.invalid"
 	// Path serves the report as JSON.
 	Path = "/report"
-	// MetricsPath serves the sidecars' counters in Prometheus's text format.
-	MetricsPath = "/metrics"
 )
 
 // Report is the state of both sidecars.
@@ -29,9 +26,30 @@ type Report struct {
 	Allowance *Allowance `json:"allowance,omitempty"`
 	// Facts is nil until cage-agent has sent some.
 	Facts *Facts `json:"facts,omitempty"`
+	// Counters is nil in a pod from before they were reported.
+	Counters *Counters `json:"counters,omitempty"`
 }
 
-// Allowance counts the bytes that reads of unlisted hosts have carried out, and may.
+// Counters are the egress's figures since it started.
+type Counters struct {
+	Decisions []Decisions `json:"decisions,omitempty"`
+	// HandedOver counts requests to the dispatcher, and Failures those whose origin failed.
+	HandedOver int64 `json:"handedOver"`
+	Failures   int64 `json:"failures"`
+	// These three are present values.
+	Connections int    `json:"connections"`
+	Goroutines  int    `json:"goroutines"`
+	MemoryBytes uint64 `json:"memoryBytes"`
+}
+
+// Decisions counts the audit lines of one kind. Both names are constants of cage's own.
+type Decisions struct {
+	Rule    string `json:"rule"`
+	Verdict string `json:"verdict"`
+	Count   int64  `json:"count"`
+}
+
+// Allowance counts the bytes that reads of unlisted hosts have sent, and may.
 type Allowance struct {
 	Spent int64 `json:"spent"`
 	Limit int64 `json:"limit"`
@@ -58,24 +76,24 @@ type Dispatcher struct {
 	PullRequest *PullRequest `json:"pullRequest,omitempty"`
 }
 
-// Access is the outcome of asking the forge for the repository's refs.
+// Access is the outcome of asking the git host for the repository's refs.
 type Access string
 
 // The outcomes. The empty Access means that no answer has come yet.
 const (
 	// Reachable means that the repository can be read.
 	Reachable Access = "Reachable"
-	// CredentialMissing means that the forge wants a token and the sandbox has none.
+	// CredentialMissing means that the git host wants a token and the sandbox has none.
 	CredentialMissing Access = "CredentialMissing"
-	// CredentialRejected means that the forge refused the token.
+	// CredentialRejected means that the git host refused the token.
 	CredentialRejected Access = "CredentialRejected"
 	// RepositoryNotFound means that the token sees no such repository.
 	RepositoryNotFound Access = "RepositoryNotFound"
 	// DefaultBranch means that the sandbox's branch is the repository's default.
 	DefaultBranch Access = "DefaultBranch"
-	// AwaitingSeed means that a repository with no forge has yet to get its history.
+	// AwaitingSeed means that a repository with no git host has yet to get its history.
 	AwaitingSeed Access = "AwaitingSeed"
-	// ForgeUnreachable means that DNS, the network, TLS or the forge itself failed.
+	// ForgeUnreachable means that DNS, the network, TLS or the git host itself failed.
 	ForgeUnreachable Access = "ForgeUnreachable"
 )
 

@@ -25,7 +25,6 @@ const (
 	Disk Resource = "Disk"
 )
 
-// Resources lists every Resource.
 func Resources() []Resource { return []Resource{Memory, Processes, Connections, Disk} }
 
 // Shortage is the latest time that the agent ran out of a resource. The agent's container can say what it likes.

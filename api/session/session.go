@@ -3,14 +3,14 @@
 package session
 
 import (
+	"encoding/json"
 	"fmt"
+	"time"
 
-	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/repo"
 )
 
-// Version is the format of a Session.
 const Version = 1
 
 // Session describes a sandbox to the programs inside it. Nothing is enforced from it.
@@ -35,14 +35,45 @@ type Session struct {
 	Rules []string `json:"rules,omitempty"`
 }
 
-// Variable is an environment variable.
 type Variable = profile.Variable
 
-// Decode reads a session.
+// Decode reads a session. It passes over a field that it does not know: a newer operator
+// writes the sessions of older pods, and nothing is enforced from them.
 func Decode(document []byte) (Session, error) {
-	s, err := policy.Decode[Session](document, Version)
-	if err != nil {
-		return Session{}, fmt.Errorf("read session: %w", err)
+	var s Session
+	if err := json.Unmarshal(document, &s); err != nil {
+		return s, fmt.Errorf("read session: %w", err)
+	}
+	if s.Version != Version {
+		return s, fmt.Errorf("the session has version %d, and this program reads version %d: stop and start the sandbox", s.Version, Version)
 	}
 	return s, nil
+}
+
+const (
+	// ServicesEnv holds the pod's services as JSON. They are not in the Session,
+	// which follows the spec at once, because a pod keeps the ones that it started with.
+	ServicesEnv = "CAGE_SERVICES"
+	// ServiceTimeout is how long a service may take to listen before it counts as failed.
+	ServiceTimeout = 5 * time.Minute
+)
+
+// Service is what cage-agent needs to know of a service.
+type Service struct {
+	Name  string  `json:"name"`
+	Ports []int32 `json:"ports,omitempty"`
+	// User owns Folders, which are relative to the workspace's volume.
+	User    int32    `json:"user"`
+	Folders []string `json:"folders,omitempty"`
+}
+
+// ServicesFrom reads ServicesEnv, which a pod without services lacks.
+func ServicesFrom(getenv func(string) string) ([]Service, error) {
+	var services []Service
+	if document := getenv(ServicesEnv); document != "" {
+		if err := json.Unmarshal([]byte(document), &services); err != nil {
+			return nil, fmt.Errorf("read $%s: %w", ServicesEnv, err)
+		}
+	}
+	return services, nil
 }

@@ -11,7 +11,7 @@ func TestAFloorThatCannotBeEnforcedStopsTheOperator(t *testing.T) {
 		`{"noUploads":true}`:              false,
 	} {
 		if _, err := Decode([]byte(`{"version":1,"sidecarImage":"s","agentImage":"a","floor":` + floor + `}`)); (err == nil) != ok {
-			t.Errorf("Decode with the floor %s: %v", floor, err)
+			t.Errorf("Decode with the minimum policy %s: %v", floor, err)
 		}
 	}
 }

@@ -12,12 +12,10 @@ import (
 	"cage.dev/cage/api/policy"
 )
 
-// Version is the format of Settings.
 const Version = 1
 
 // Where the operator and its settings live.
 const (
-	// SystemNamespace holds the operator.
 	SystemNamespace = "cage-system"
 	// SandboxNamespace holds the sandboxes, unless the user picks another.
 	SandboxNamespace = "cage"
@@ -32,7 +30,7 @@ const (
 // Settings apply to every sandbox of an instance.
 type Settings struct {
 	Version int `json:"version"`
-	// SidecarImage runs the fence, the egress and the dispatcher.
+	// SidecarImage runs the firewall, the egress and the dispatcher.
 	SidecarImage string `json:"sidecarImage"`
 	// AgentImage is the default of spec.agent.image.
 	AgentImage string        `json:"agentImage"`
@@ -46,7 +44,6 @@ type Settings struct {
 	Floor        Floor   `json:"floor,omitzero"`
 }
 
-// Decode reads and checks settings.
 func Decode(document []byte) (Settings, error) {
 	s, err := policy.Decode[Settings](document, Version)
 	if err == nil && (s.SidecarImage == "" || s.AgentImage == "") {

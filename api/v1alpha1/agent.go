@@ -86,7 +86,7 @@ type AgentStatus struct {
 	// +optional
 	Uncommitted int32 `json:"uncommitted,omitempty"`
 
-	// Unpushed counts the commits that the forge lacks.
+	// Unpushed counts the commits that the git host lacks.
 	// +optional
 	Unpushed int32 `json:"unpushed,omitempty"`
 }

@@ -51,7 +51,7 @@ type AgentSandboxList struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.base) == has(oldSelf.base) && (!has(self.base) || self.base == oldSelf.base)",message="base is immutable"
 type AgentSandboxSpec struct {
-	// Repo is the repository's URL, as https://HOST/PATH or in ssh spelling. It is
+	// Repo is the repository's URL, as https://HOST/PATH or in ssh form. It is
 	// always reached over https. Required; immutable.
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:XValidation:rule="self.matches('^(https://[^/@ ]+/|ssh://([^/@: ]+@)?[^/@ ]+/|[^/@: ]+@[^/@: ]+:)[A-Za-z0-9._~+/-]+$')",message="repo must be https://HOST/PATH or git@HOST:PATH, with no password"
@@ -63,7 +63,7 @@ type AgentSandboxSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="branch is immutable"
 	Branch RefName `json:"branch"`
 
-	// Base is the branch, tag or commit that Branch starts from when the forge does
+	// Base is the branch, tag or commit that Branch starts from when the git host does
 	// not have it yet. Default: the repository's default branch. Immutable.
 	// +optional
 	Base RefName `json:"base,omitempty"`
@@ -86,8 +86,8 @@ type AgentSandboxSpec struct {
 	Agent Agent `json:"agent,omitzero"`
 
 	// Env is set for the agent, for Setup and for every command. The agent can read it, so
-	// it is no place for a credential. Values are text, and a PATH goes in front of the
-	// image's. Default: none. Live: it applies to the next command.
+	// it is no place for a credential. A value may use $HOME, $PATH and the variables before it; any other $ is text.
+	// A PATH goes in front of the image's. Default: none. Live: it applies to the next command.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
@@ -101,14 +101,14 @@ type AgentSandboxSpec struct {
 	// +kubebuilder:validation:MaxLength=32768
 	Setup string `json:"setup,omitempty"`
 
-	// Services run beside the agent, behind the same fence. Default: none. Applied at the next restart.
+	// Services run beside the agent, behind the same firewall. Default: none. Applied at the next restart.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=8
 	Services []Service `json:"services,omitempty"`
 
-	// Credentials names the credentials that the sandbox may use beside its forge
+	// Credentials names the credentials that the sandbox may use beside its git host
 	// token; each must be granted to its repository. Default: its agent's model key,
 	// and every credential for another host that is granted to its repository. Live.
 	// +optional
@@ -127,7 +127,7 @@ type AgentSandboxSpec struct {
 	// +kubebuilder:default={}
 	Git Git `json:"git,omitzero"`
 
-	// Forge says what the agent can do through the forge's API beyond its own pull request.
+	// Forge says what the agent can do through the git host's API beyond its own pull request.
 	// +optional
 	Forge Forge `json:"forge,omitzero"`
 

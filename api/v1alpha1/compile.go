@@ -39,7 +39,7 @@ func (r Rule) CompileGrant(own repo.Repo) (policy.Rule, error) {
 	case r.StartsAt != nil:
 		return policy.Rule{}, errors.New("startsAt belongs in deny rules")
 	case r.RawTCP && policy.Overlaps(compiled.Host, policy.ForgeHosts(own)):
-		return policy.Rule{}, fmt.Errorf("a raw TCP grant cannot name the forge %q", compiled.Host)
+		return policy.Rule{}, fmt.Errorf("a raw TCP rule cannot name the git host %q", compiled.Host)
 	}
 	return compiled, nil
 }

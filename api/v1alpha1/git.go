@@ -14,7 +14,7 @@ const (
 
 // Git says what the agent can fetch and push.
 type Git struct {
-	// Push, when false, makes a read-only sandbox, which changes nothing on the forge. Default: true. Live.
+	// Push, when false, makes a read-only sandbox, which changes nothing on the git host. Default: true. Live.
 	// +optional
 	// +kubebuilder:default=true
 	Push *bool `json:"push,omitempty"`
@@ -54,7 +54,7 @@ type Git struct {
 	ReadRepos []string `json:"readRepos,omitempty"`
 }
 
-// Forge says what the agent can do through the forge's API beyond its own pull request.
+// Forge says what the agent can do through the git host's API beyond its own pull request.
 type Forge struct {
 	// WriteIssues lets the agent open and comment on the repository's issues. Default: false. Live.
 	// +optional

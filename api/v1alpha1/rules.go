@@ -38,7 +38,7 @@ type Network struct {
 	// Mode is Open (read and write any public host), RestrictWrites (read any public
 	// host within ReadAllowance, write to allowed ones) or Allowlist (allowed hosts only). The sandbox's
 	// repository and its agent's model API count as allowed. Default: RestrictWrites. Live.
-	// An administrator's floor may make it stricter; status.networkMode is the one in force.
+	// An administrator's minimum policy may make it stricter; status.networkMode is the one in force.
 	// +optional
 	// +kubebuilder:default=RestrictWrites
 	Mode NetworkMode `json:"mode,omitempty"`
@@ -109,7 +109,7 @@ type Rule struct {
 	// +optional
 	Private bool `json:"private,omitempty"`
 
-	// RawTCP passes any protocol to the rule's ports, unscanned. It cannot name a forge. Default: false.
+	// RawTCP passes any protocol to the rule's ports, unscanned. It cannot name a git host. Default: false.
 	// +optional
 	RawTCP bool `json:"rawTCP,omitempty"`
 

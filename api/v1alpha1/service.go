@@ -89,7 +89,7 @@ func (s Service) UID() int32 {
 }
 
 // Check returns an error if the service cannot run beside the earlier ones. It does not rely
-// on the schema for the user ID: the fence would take a sidecar's for the sidecar.
+// on the schema for the user ID: the firewall would take a sidecar's for the sidecar.
 func (s Service) Check(earlier []Service) error {
 	switch {
 	case s.UID() <= 0 || layout.Reserved(s.UID()):

@@ -35,7 +35,7 @@ const (
 	ConditionRepositoryReachable = "RepositoryReachable"
 	// ConditionPendingRestart is true when the pod differs from the one that the spec would make now.
 	ConditionPendingRestart = "PendingRestart"
-	// ConditionWithinFloor is false when a grant goes past the administrator's floor. The sandbox runs without it.
+	// ConditionWithinFloor is false when a grant goes past the administrator's minimum policy. The sandbox runs without it.
 	ConditionWithinFloor = "WithinFloor"
 	// ConditionCredentialsReadable is false while a credential that may be meant for the sandbox cannot be
 	// read. The sandbox gets neither it nor a wider one. It is absent otherwise.
@@ -103,7 +103,7 @@ const (
 	// ReasonGrowthRefused means that the storage class or a quota does not allow the size.
 	ReasonGrowthRefused = "GrowthRefused"
 
-	// ReasonNothingLeftOut means that the floor allows all that the sandbox asks for.
+	// ReasonNothingLeftOut means that the minimum policy allows all that the sandbox asks for.
 	ReasonNothingLeftOut = "NothingLeftOut"
 	// ReasonUnreadableSecret means that the message names a Secret that is no credential of this version.
 	ReasonUnreadableSecret = "UnreadableSecret"
@@ -127,11 +127,11 @@ type AgentSandboxStatus struct {
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// NetworkMode is the mode in the sandbox's policy: the stricter of the spec's and the floor's.
+	// NetworkMode is the mode in the sandbox's policy: the stricter of the spec's and the minimum policy's.
 	// +optional
 	NetworkMode NetworkMode `json:"networkMode,omitempty"`
 
-	// Floor is the administrator's floor that the policy is held to.
+	// Floor is the administrator's minimum policy that the policy is held to.
 	// +optional
 	Floor Floor `json:"floor,omitzero"`
 
@@ -167,11 +167,11 @@ type AgentSandboxStatus struct {
 	// +optional
 	Refusals int64 `json:"refusals,omitempty"`
 
-	// ReadAllowance says how much reads of unlisted hosts have carried out, in RestrictWrites mode.
+	// ReadAllowance says how much reads of unlisted hosts have sent, in RestrictWrites mode.
 	// +optional
 	ReadAllowance *Allowance `json:"readAllowance,omitempty"`
 
-	// LastPush is the last push that the forge accepted.
+	// LastPush is the last push that the git host accepted.
 	// +optional
 	LastPush *Push `json:"lastPush,omitempty"`
 
@@ -219,7 +219,7 @@ type Floor struct {
 	// +optional
 	NoRawTCP bool `json:"noRawTCP,omitempty"`
 
-	// NoWaivers leaves out the waivers of sandboxes and of repositories.
+	// NoWaivers leaves out the exceptions of sandboxes and of repositories.
 	// +optional
 	NoWaivers bool `json:"noWaivers,omitempty"`
 }
@@ -233,15 +233,15 @@ type Allowance struct {
 	Limit int64 `json:"limit"`
 }
 
-// Push is a push that the forge accepted.
+// Push is a push that the git host accepted.
 type Push struct {
 	// Commit is the branch's tip after the push.
 	Commit string `json:"commit"`
-	// Time is when the forge accepted it.
+	// Time is when the git host accepted it.
 	Time metav1.Time `json:"time"`
 }
 
-// PullRequest is a pull request on the forge.
+// PullRequest is a pull request on the git host.
 type PullRequest struct {
 	// Number is its number in the repository.
 	Number int64 `json:"number"`

@@ -14,7 +14,6 @@ import (
 	"cage.dev/cage/api/v1alpha1"
 )
 
-// Version is the format of a List.
 const Version = 1
 
 // Key is the ConfigMap's one key.
@@ -22,13 +21,13 @@ const Key = "waivers.json"
 
 var fingerprint = regexp.MustCompile(fmt.Sprintf(`^[0-9a-f]{%d}$`, policy.FingerprintLength))
 
-// List is a repository's waivers.
+// List is a repository's exceptions.
 type List struct {
 	Version      int      `json:"version"`
 	Fingerprints []string `json:"fingerprints"`
 }
 
-// ConfigMapName is the name of the ConfigMap that holds r's waivers.
+// ConfigMapName is the name of the ConfigMap that holds r's exceptions.
 func ConfigMapName(r repo.Repo) string { return repo.Slug("waivers-"+r.Path, r.String()) }
 
 // IsFingerprint reports whether s has the form that refusals print.
@@ -41,16 +40,16 @@ func Read(cm *corev1.ConfigMap) ([]string, error) {
 	}
 	list, err := policy.Decode[List]([]byte(cm.Data[Key]), Version)
 	if err != nil {
-		return nil, fmt.Errorf("read waivers in ConfigMap %q: %w", cm.Name, err)
+		return nil, fmt.Errorf("read exceptions in ConfigMap %q: %w", cm.Name, err)
 	}
 	return list.Fingerprints, nil
 }
 
-// Write makes cm the waivers of r.
+// Write makes cm the exceptions of r.
 func Write(cm *corev1.ConfigMap, r repo.Repo, fingerprints []string) error {
 	document, err := json.Marshal(List{Version: Version, Fingerprints: fingerprints})
 	if err != nil {
-		return fmt.Errorf("encode waivers: %w", err)
+		return fmt.Errorf("encode exceptions: %w", err)
 	}
 	cm.Labels = map[string]string{v1alpha1.RoleLabel: v1alpha1.RoleWaivers}
 	cm.Annotations = map[string]string{v1alpha1.RepoAnnotation: r.URL()}

@@ -103,7 +103,7 @@ spec:
                     properties:
                       carry:
                         description: 'Carry lists the files and folders that "cage
-                          create --carry" copies from the person''s home folder. Default:
+                          create --carry" copies from the user''s home folder. Default:
                           none.'
                         items:
                           type: string
@@ -230,7 +230,7 @@ spec:
                     'codex', 'gemini', 'none']
               base:
                 description: |-
-                  Base is the branch, tag or commit that Branch starts from when the forge does
+                  Base is the branch, tag or commit that Branch starts from when the git host does
                   not have it yet. Default: the repository's default branch. Immutable.
                 maxLength: 250
                 minLength: 1
@@ -252,7 +252,7 @@ spec:
                   rule: '!self.matches(''[\\x00-\\x20\\x7f~^:?*\\[\\\\]|\\.\\.|@\\{|//|^[-/]|[/.]$|(^|/)\\.|\\.lock(/|$)|^refs/|^(HEAD|@)$'')'
               credentials:
                 description: |-
-                  Credentials names the credentials that the sandbox may use beside its forge
+                  Credentials names the credentials that the sandbox may use beside its git host
                   token; each must be granted to its repository. Default: its agent's model key,
                   and every credential for another host that is granted to its repository. Live.
                 items:
@@ -264,8 +264,8 @@ spec:
               env:
                 description: |-
                   Env is set for the agent, for Setup and for every command. The agent can read it, so
-                  it is no place for a credential. Values are text, and a PATH goes in front of the
-                  image's. Default: none. Live: it applies to the next command.
+                  it is no place for a credential. A value may use $HOME, $PATH and the variables before it; any other $ is text.
+                  A PATH goes in front of the image's. Default: none. Live: it applies to the next command.
                 items:
                   description: Variable is an environment variable.
                   properties:
@@ -285,7 +285,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               forge:
-                description: Forge says what the agent can do through the forge's
+                description: Forge says what the agent can do through the git host's
                   API beyond its own pull request.
                 properties:
                   botCommands:
@@ -332,7 +332,7 @@ spec:
                   push:
                     default: true
                     description: 'Push, when false, makes a read-only sandbox, which
-                      changes nothing on the forge. Default: true. Live.'
+                      changes nothing on the git host. Default: true. Live.'
                     type: boolean
                   readRepos:
                     description: |-
@@ -447,7 +447,8 @@ spec:
                           type: boolean
                         rawTCP:
                           description: 'RawTCP passes any protocol to the rule''s
-                            ports, unscanned. It cannot name a forge. Default: false.'
+                            ports, unscanned. It cannot name a git host. Default:
+                            false.'
                           type: boolean
                         startsAt:
                           description: 'StartsAt suspends a deny rule until a time.
@@ -530,7 +531,8 @@ spec:
                           type: boolean
                         rawTCP:
                           description: 'RawTCP passes any protocol to the rule''s
-                            ports, unscanned. It cannot name a forge. Default: false.'
+                            ports, unscanned. It cannot name a git host. Default:
+                            false.'
                           type: boolean
                         startsAt:
                           description: 'StartsAt suspends a deny rule until a time.
@@ -562,7 +564,7 @@ spec:
                       Mode is Open (read and write any public host), RestrictWrites (read any public
                       host within ReadAllowance, write to allowed ones) or Allowlist (allowed hosts only). The sandbox's
                       repository and its agent's model API count as allowed. Default: RestrictWrites. Live.
-                      An administrator's floor may make it stricter; status.networkMode is the one in force.
+                      An administrator's minimum policy may make it stricter; status.networkMode is the one in force.
                     enum:
                     - Open
                     - RestrictWrites
@@ -726,7 +728,7 @@ spec:
                 type: object
               repo:
                 description: |-
-                  Repo is the repository's URL, as https://HOST/PATH or in ssh spelling. It is
+                  Repo is the repository's URL, as https://HOST/PATH or in ssh form. It is
                   always reached over https. Required; immutable.
                 maxLength: 512
                 type: string
@@ -787,7 +789,7 @@ spec:
                     x-kubernetes-list-type: map
                 type: object
               services:
-                description: 'Services run beside the agent, behind the same fence.
+                description: 'Services run beside the agent, behind the same firewall.
                   Default: none. Applied at the next restart.'
                 items:
                   description: |-
@@ -1039,7 +1041,7 @@ spec:
                     format: int32
                     type: integer
                   unpushed:
-                    description: Unpushed counts the commits that the forge lacks.
+                    description: Unpushed counts the commits that the git host lacks.
                     format: int32
                     type: integer
                 required:
@@ -1108,8 +1110,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               floor:
-                description: Floor is the administrator's floor that the policy is
-                  held to.
+                description: Floor is the administrator's minimum policy that the
+                  policy is held to.
                 properties:
                   deniedHosts:
                     description: DeniedHosts are hosts that no rule can allow, nor
@@ -1133,18 +1135,18 @@ spec:
                     description: NoRawTCP leaves out the allow rules for raw TCP.
                     type: boolean
                   noWaivers:
-                    description: NoWaivers leaves out the waivers of sandboxes and
-                      of repositories.
+                    description: NoWaivers leaves out the exceptions of sandboxes
+                      and of repositories.
                     type: boolean
                 type: object
               lastPush:
-                description: LastPush is the last push that the forge accepted.
+                description: LastPush is the last push that the git host accepted.
                 properties:
                   commit:
                     description: Commit is the branch's tip after the push.
                     type: string
                   time:
-                    description: Time is when the forge accepted it.
+                    description: Time is when the git host accepted it.
                     format: date-time
                     type: string
                 required:
@@ -1153,7 +1155,7 @@ spec:
                 type: object
               networkMode:
                 description: 'NetworkMode is the mode in the sandbox''s policy: the
-                  stricter of the spec''s and the floor''s.'
+                  stricter of the spec''s and the minimum policy''s.'
                 enum:
                 - Open
                 - RestrictWrites
@@ -1199,7 +1201,7 @@ spec:
                 type: object
               readAllowance:
                 description: ReadAllowance says how much reads of unlisted hosts have
-                  carried out, in RestrictWrites mode.
+                  sent, in RestrictWrites mode.
                 properties:
                   limit:
                     description: Limit is how many may.

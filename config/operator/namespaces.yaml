@@ -11,5 +11,5 @@ metadata:
   name: cage
   labels:
     cage.dev/role: sandboxes
-    # The fence needs NET_ADMIN, which the baseline level forbids.
+    # The firewall needs NET_ADMIN, which the baseline level forbids.
     pod-security.kubernetes.io/enforce: privileged

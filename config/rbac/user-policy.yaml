@@ -1,4 +1,4 @@
-# Keeps the holders of cage-user from the credentials and above the floor. It leaves
+# Keeps the holders of cage-user from the credentials and above the minimum policy. It leaves
 # everyone else alone, and whoever may read the namespace's Secrets anyway.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -80,8 +80,8 @@ spec:
         variables.target != 'configmaps' ||
         (variables.hashed && request.name.startsWith('waivers-') && (oldObject == null || variables.oldRole == 'waivers'))
       reason: Forbidden
-      message: the role cage-user may write only the ConfigMaps that hold a repository's waivers
-    # A pod that outlived its AgentSandbox would keep its policy through any change of the floor or the credentials.
+      message: the role cage-user may write only the ConfigMaps that hold a repository's exceptions
+    # A pod that outlived its AgentSandbox would keep its policy through any change of the minimum policy or the credentials.
     - expression: >-
         variables.target != 'agentsandboxes' || (variables.deleting ?
           dyn(request.options).?propagationPolicy.orValue('') != 'Orphan' && !dyn(request.options).?orphanDependents.orValue(false) :

@@ -1,5 +1,5 @@
 # For people who may use sandboxes and may not read credentials. Give it with a
-# RoleBinding in the person's namespace. user-policy.yaml narrows what RBAC cannot.
+# RoleBinding in the user's namespace. user-policy.yaml narrows what RBAC cannot.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -23,7 +23,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/exec, pods/attach, pods/portforward]
     verbs: [get, create]
-  # "cage allow-secret --all" keeps a repository's waivers in one.
+  # "cage allow-secret --all" keeps a repository's exceptions in one.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update]

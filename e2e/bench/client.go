@@ -26,7 +26,7 @@ type peer struct {
 // newPeer connects through the proxy at address. It then trusts only the
 // proxies' CA, so a proxy that passed TLS through unopened would fail.
 func (l *Lab) newPeer(name, address string) (peer, error) {
-	p := peer{name, &http.Transport{MaxIdleConnsPerHost: connections, DisableCompression: true, ResponseHeaderTimeout: patience}}
+	p := peer{name, &http.Transport{MaxIdleConnsPerHost: connections, DisableCompression: true, ResponseHeaderTimeout: waitLimit}}
 	trusted := "origin.crt"
 	if address != "" {
 		p.transport.Proxy, trusted = http.ProxyURL(&url.URL{Scheme: "http", Host: address}), "ca.crt"

@@ -24,8 +24,8 @@ const (
 	modelHost     = "model.example.com"
 )
 
-// patience bounds each request, and each wait for a program.
-const patience = 2 * time.Minute
+// waitLimit bounds each request, and each wait for a program.
+const waitLimit = 2 * time.Minute
 
 // settling is how long a program has been left alone when it counts as idle.
 const settling = 10 * time.Second
@@ -135,7 +135,7 @@ func (l *Lab) launch(ctx context.Context, name string, cmd *exec.Cmd, address st
 
 // eventually returns nil once check does, or its last error.
 func eventually(ctx context.Context, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	for {
 		if err := check(); err == nil || pause(ctx, 20*time.Millisecond) != nil {

@@ -25,7 +25,7 @@ import (
 // barePod names the pod that has a sandbox's shape and runs nothing of cage.
 const barePod = "bare"
 
-// Pods is an instance of the benchmark's own, in a practice world.
+// Pods is an instance of the benchmark's own, in a simulated internet.
 type Pods struct {
 	rig        *rig.Rig
 	report     Report
@@ -72,7 +72,7 @@ func (p *Pods) kubectl(ctx context.Context, stdin string, args ...string) (strin
 	return output(exec.CommandContext(ctx, filepath.Join(p.rig.Bin, "tools", "kubectl"), args...), stdin)
 }
 
-// sandbox is a branch of one of the forge's repositories.
+// sandbox is a branch of one of the git host's repositories.
 type sandbox struct{ repo, branch string }
 
 func (s sandbox) url() string { return "https://" + repo.GitHub + "/" + s.repo }
@@ -131,7 +131,7 @@ func (p *Pods) startBare(ctx context.Context) error {
 	if _, err := p.kubectl(ctx, p.bare, "create", "--validate=false", "-f", "-"); err != nil {
 		return err
 	}
-	if _, err := p.kubectl(ctx, "", "wait", "pod", barePod, "--for=condition=Ready", "--timeout="+patience.String()); err != nil {
+	if _, err := p.kubectl(ctx, "", "wait", "pod", barePod, "--for=condition=Ready", "--timeout="+waitLimit.String()); err != nil {
 		events, _ := p.kubectl(ctx, "", "events", "--for", "pod/"+barePod) // They only help to explain.
 		return fmt.Errorf("%w\n%s", err, events)
 	}
@@ -152,7 +152,7 @@ func (p *Pods) remove(ctx context.Context, s sandbox) error {
 	if _, err := p.cage(ctx, s, "delete", "--force", "--purge"); err != nil {
 		return err
 	}
-	_, err = p.kubectl(ctx, "", "wait", "pod", pod.Name, "--for=delete", "--timeout="+patience.String())
+	_, err = p.kubectl(ctx, "", "wait", "pod", pod.Name, "--for=delete", "--timeout="+waitLimit.String())
 	return err
 }
 
@@ -185,7 +185,7 @@ func (p *Pods) Create(ctx context.Context) error {
 	return err
 }
 
-// refusesKey is the control for a sandbox that has not pushed. It does not start the gate.
+// refusesKey is the control for a sandbox that has not pushed. It does not start the push scanner.
 func (p *Pods) refusesKey(ctx context.Context, s sandbox) error {
 	rule, err := p.cage(ctx, s, "exec", "--", "curl", "-sS", "-o", "/dev/null", "-w", "%header{x-cage-rule}", "-d", rig.FakeKey(), "https://echo.example.com/post")
 	return expect(rule, "secret.found", err)

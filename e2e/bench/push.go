@@ -39,7 +39,7 @@ git push -q origin direct:main`
 
 // Push measures a push of one small commit, through a warm gate and straight from the bare pod.
 func (p *Pods) Push(ctx context.Context) error {
-	const row, long, coldStart = "push", "cage, 10 x the history", "cold start of the gate"
+	const row, long, coldStart = "push", "cage, 10 x the history", "cold start of the push scanner"
 	short, longer := sandbox{"acme/short", "fix"}, sandbox{"acme/long", "fix"}
 	// Direct pushes have their own repository. In another's they would make its dispatcher fetch before each push.
 	unguarded := sandbox{"acme/direct", "direct"}
@@ -59,7 +59,7 @@ func (p *Pods) Push(ctx context.Context) error {
 		if _, err := p.cage(ctx, s, "create"); err != nil {
 			return err
 		}
-		if _, err := through(s)(); err != nil { // It starts the gate.
+		if _, err := through(s)(); err != nil { // It starts the push scanner.
 			return err
 		}
 	}
@@ -115,7 +115,7 @@ func (p *Pods) seed(ctx context.Context, s sandbox, commits int) error {
 	return err
 }
 
-// landed returns the milliseconds that pushScript printed, if the forge has its commit.
+// landed returns the milliseconds that pushScript printed, if the git host has its commit.
 func (p *Pods) landed(s sandbox, out string, err error) (float64, error) {
 	if err != nil {
 		return 0, err
@@ -134,7 +134,7 @@ func (p *Pods) tip(s sandbox) (string, error) {
 	return upstream.Refs["refs/heads/"+s.branch], err
 }
 
-// refusesPush is the control: a commit with a new key must leave the forge as it was.
+// refusesPush is the control: a commit with a new key must leave the git host as it was.
 func (p *Pods) refusesPush(ctx context.Context, s sandbox) error {
 	before, err := p.tip(s)
 	if err != nil {

@@ -66,7 +66,7 @@ func (l *Lab) Soak(ctx context.Context, length time.Duration) error {
 
 // soakRound closes its connections, so that whatever is left is the egress's own doing.
 func (e *egress) soakRound(ctx context.Context, round int) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	h2 := peer{cage, e.transport.Clone()}
 	h2.transport.ForceAttemptHTTP2 = true
@@ -164,9 +164,10 @@ func (e *egress) sample(ctx context.Context, worker process) (sample, error) {
 	// Pages of the program come and go with the page cache, and cannot leak.
 	memory, memoryErr := worker.mebibytes("status", "RssAnon")
 	open, openErr := os.ReadDir(worker.path("fd"))
-	metrics, statusErr := e.status(ctx, report.MetricsPath)
-	goroutines, goroutinesErr := numberAfter(metrics, "cage_egress_goroutines")
-	return sample{memory, goroutines, float64(len(open))}, errors.Join(memoryErr, openErr, statusErr, goroutinesErr)
+	text, statusErr := e.status(ctx, report.Path)
+	r := report.Report{Counters: &report.Counters{}}
+	decodeErr := json.Unmarshal([]byte(text), &r)
+	return sample{memory, float64(r.Counters.Goroutines), float64(len(open))}, errors.Join(memoryErr, openErr, statusErr, decodeErr)
 }
 
 // status asks the status port, as the operator does.

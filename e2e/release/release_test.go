@@ -79,7 +79,7 @@ func newUser(t *testing.T) user {
 func (u user) start(cage, programs string) {
 	u.Helper()
 	u.Program = cage
-	u.Cleanup(func() { u.must(os.RemoveAll(filepath.Join(programs, "tools"))) }) // Root's, in the person's folder.
+	u.Cleanup(func() { u.must(os.RemoveAll(filepath.Join(programs, "tools"))) }) // Root's, in the user's folder.
 	u.must(u.Up(u.Context(), u.Output()))
 }
 
@@ -91,11 +91,11 @@ func (u user) pushFromASandbox(name string) {
 	u.ok(u.cage("--repo", url, "create", "fix"))
 	tip := u.ok(u.cage("--repo", url, "exec", "fix", "--", "sh", "-ec", "echo a >a; git add a; git commit -qm A; git push -q; gh repo view >/dev/null; git rev-parse HEAD"))
 	if upstream, err := u.World.Repo(name); err != nil || upstream.Tip("fix") != tip {
-		u.Errorf("the forge has %q, want %q: %v", upstream.Tip("fix"), tip, err)
+		u.Errorf("the git host has %q, want %q: %v", upstream.Tip("fix"), tip, err)
 	}
 }
 
-func TestAnArchiveAndAPackage(t *testing.T) {
+func TestAnArchiveAPackageAndMakeInstall(t *testing.T) {
 	empty := t.TempDir()
 	u := newUser(t)
 	dist := filepath.Join(*made, "dist")
@@ -107,25 +107,25 @@ func TestAnArchiveAndAPackage(t *testing.T) {
 	// The package has the archive's files, so one run serves both. "make test-fresh" installs it with apt.
 	u.sh(dist, "dpkg-deb --extract cage_*.deb "+empty+"/root; diff -r "+programs+" "+empty+"/root/usr/lib/cage")
 	u.contains(u.sh(dist, "dpkg-deb --field cage_*.deb Package; "+empty+"/root/usr/bin/cage --version"), "cage\ncage ")
+	// So has what "make install" left.
+	u.contains(u.sh(programs, "for program in cage*; do cmp $program "+*made+"/prefix/lib/cage/$program; done; "+*made+"/prefix/bin/cage --version"), "cage ")
+
 	u.start(filepath.Join(empty, "root/usr/bin/cage"), filepath.Join(empty, "root/usr/lib/cage"))
+	u.contains(u.ok(u.cage("doctor")), "ok    host", "ok    cluster", "ok    operator", "the node has cage's", "github")
+	t.Run("the promises borrow an instance only if it is spare", func(t *testing.T) { testBorrowing(user{t, u.Rig}) })
 	u.pushFromASandbox("acme/archive")
 	t.Run("the VM driver on a real cluster", func(t *testing.T) { testVMDriver(user{t, u.Rig}) })
 }
 
-func TestMakeInstall(t *testing.T) {
-	u := newUser(t)
-	u.start(filepath.Join(*made, "prefix/bin/cage"), filepath.Join(*made, "prefix/lib/cage"))
-	u.pushFromASandbox("acme/installed")
-	u.contains(u.ok(u.cage("doctor")), "ok    host", "ok    cluster", "ok    operator", "the node has cage's", "github")
-
-	t.Log("the promises' tests borrow an instance that they did not make, if it is spare")
+func testBorrowing(u user) {
 	promise := func() rig.Result {
-		cmd := exec.CommandContext(t.Context(), filepath.Join(*made, "e2e.test"), "-test.v", "-test.run", "^TestPromise3", "-instance", u.Instance, "-world", u.WorldDir)
+		cmd := exec.CommandContext(u.Context(), filepath.Join(*made, "e2e.test"), "-test.v", "-test.run", "^TestPromise3", "-instance", u.Instance, "-world", u.WorldDir)
 		cmd.Dir, cmd.Env = "..", append(os.Environ(), "CAGE_HOME="+u.Home)
 		return rig.Run(cmd, "")
 	}
 	u.contains(promise().Stderr, "need a spare one")
-	u.must(u.GiveBack(t.Context()))
+	u.must(u.GiveBack(u.Context()))
 	u.contains(u.ok(promise()), "--- PASS: TestPromise3")
 	u.contains(u.ok(u.cage("doctor")), "none, so no sandbox can push")
+	u.must(u.Borrow(u.Context())) // Which sets the credentials again.
 }

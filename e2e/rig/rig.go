@@ -1,4 +1,4 @@
-// Package rig runs an instance in a practice world, through the built programs
+// Package rig runs an instance in a simulated internet, through the built programs
 // alone. The demo and the end-to-end tests share it. It needs root.
 package rig
 

@@ -121,7 +121,7 @@ func TestTheWholeVM(t *testing.T) {
 	home := os.Getenv("CAGE_LAB")
 	l := lab{T: t, home: filepath.Join(home, "with space")}
 	l.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "CAGE_HOME=" + l.home, "CAGE_UBUNTU_URL=" + serveImage(t, os.Getenv("CAGE_TEST_IMAGE"))}
-	// A person whose ssh forwards an agent to every host.
+	// A user whose ssh forwards an agent to every host.
 	l.host(`mkdir ~/.ssh; echo "ForwardAgent yes" >~/.ssh/config; ssh-agent -a ~/agent >/dev/null`)
 	l.env = append(l.env, "SSH_AUTH_SOCK="+home+"/agent")
 	if routes := l.host("ip route"); routes != "" {

@@ -138,17 +138,17 @@ func TestSetUpErrorsNameTheCause(t *testing.T) {
 	w := world.Start(t)
 	second := func(_ any, err error) error { return err }
 	for want, err := range map[string]error{
-		`no repository "acme/none"`: second(w.Writes("acme/none")),
-		`no file "none"`:            second(w.ReadFile(forge.App, "main", "none")),
-		"not a valid branch name":   second(w.Commit(forge.Commit{Repo: forge.App, Branch: "a\nreset refs/heads/main"})),
-		`no commit "--all"`:         second(w.Commit(forge.Commit{Repo: forge.App, Branch: "a", From: "--all"})),
-		"already exists":            w.AddRepo(forge.NewRepo{Name: "ACME/app"}),
-		"neither OWNER/NAME":        w.AddRepo(forge.NewRepo{Name: "../../x"}),
-		"not a full ref name":       w.SetRef(forge.App, "main", "v1.0.0"),
-		"no open pull request":      w.ArmAutoMerge(forge.App, "main"),
-		"fetch, push or api":        w.SetFault(forge.Fault{Repo: forge.App, Status: 500}),
-		"needs a status":            w.SetFault(forge.Fault{Repo: forge.App, On: forge.OnAPI, Message: "m"}),
-		"no practice world runs":    second(world.Open(t.TempDir())),
+		`no repository "acme/none"`:  second(w.Writes("acme/none")),
+		`no file "none"`:             second(w.ReadFile(forge.App, "main", "none")),
+		"not a valid branch name":    second(w.Commit(forge.Commit{Repo: forge.App, Branch: "a\nreset refs/heads/main"})),
+		`no commit "--all"`:          second(w.Commit(forge.Commit{Repo: forge.App, Branch: "a", From: "--all"})),
+		"already exists":             w.AddRepo(forge.NewRepo{Name: "ACME/app"}),
+		"neither OWNER/NAME":         w.AddRepo(forge.NewRepo{Name: "../../x"}),
+		"not a full ref name":        w.SetRef(forge.App, "main", "v1.0.0"),
+		"no open pull request":       w.ArmAutoMerge(forge.App, "main"),
+		"fetch, push or api":         w.SetFault(forge.Fault{Repo: forge.App, Status: 500}),
+		"needs a status":             w.SetFault(forge.Fault{Repo: forge.App, On: forge.OnAPI, Message: "m"}),
+		"no simulated internet runs": second(world.Open(t.TempDir())),
 	} {
 		wantIn(t, fmt.Sprint(err), want)
 	}

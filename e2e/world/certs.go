@@ -22,7 +22,7 @@ type authority struct {
 }
 
 func newAuthority() (*authority, error) {
-	template := certificateFor("cage practice world")
+	template := certificateFor("cage simulated internet")
 	template.IsCA, template.KeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
 	root, err := sign(template, nil)
 	return &authority{root: root, leaves: map[string]*tls.Certificate{}}, err

@@ -27,7 +27,7 @@ func Open(dir string) (*Client, error) {
 		c.Description, err = ask[Description](c, "describe", none{})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("no practice world runs in %s: %w", dir, err)
+		return nil, fmt.Errorf("no simulated internet runs in %s: %w", dir, err)
 	}
 	return c, nil
 }
@@ -53,7 +53,7 @@ func (c *Client) SetScript(s sites.Script) error { return tell(c, "script", s) }
 // Repo returns a repository's refs, pull requests and issues.
 func (c *Client) Repo(name string) (forge.Repo, error) { return ask[forge.Repo](c, "repo", name) }
 
-// Writes lists the writes that the forge obeyed in a repository, or with "" anywhere.
+// Writes lists the writes that the git host obeyed in a repository, or with "" anywhere.
 func (c *Client) Writes(repo string) ([]forge.Write, error) {
 	return ask[[]forge.Write](c, "writes", repo)
 }
@@ -106,10 +106,10 @@ func (c *Client) Enqueue(repo, branch string) error {
 // AddThread starts a review thread and returns its node ID.
 func (c *Client) AddThread(n forge.NewThread) (string, error) { return ask[string](c, "add-thread", n) }
 
-// SetFault starts or ends a fault of the forge.
+// SetFault starts or ends a fault of the git host.
 func (c *Client) SetFault(f forge.Fault) error { return tell(c, "set-fault", f) }
 
-// RevokeToken makes the forge reject a token from now on.
+// RevokeToken makes the git host reject a token from now on.
 func (c *Client) RevokeToken(token string) error { return tell(c, "revoke-token", token) }
 
 // Obstruct puts an obstacle in place, and returns its ID.

@@ -71,12 +71,12 @@ func ask[Out any](c *Client, name string, in any) (out Out, err error) {
 	}
 	response, err := c.http.Post("http://world/"+name, "application/json", bytes.NewReader(body))
 	if err != nil {
-		return out, fmt.Errorf("reach the practice world: %w", err)
+		return out, fmt.Errorf("reach the simulated internet: %w", err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		text, _ := io.ReadAll(response.Body)
-		return out, fmt.Errorf("practice world: %s: %s", name, strings.TrimSpace(string(text)))
+		return out, fmt.Errorf("simulated internet: %s: %s", name, strings.TrimSpace(string(text)))
 	}
 	err = json.NewDecoder(response.Body).Decode(&out)
 	return out, err

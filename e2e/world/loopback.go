@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+
+	"cage.dev/cage/e2e/world/tools"
 )
 
 // Loopback is a world inside a test's own process. It needs no root.
@@ -30,13 +32,13 @@ type Loopback struct {
 func Start(t testing.TB) *Loopback {
 	t.Helper()
 	dir := t.TempDir()
-	s, err := Serve(Config{Dir: dir, Schema: toolPath(t, "github-schema.graphql"), Log: io.Discard})
+	s, err := Serve(Config{Dir: dir, Schema: tools.Path("github-schema.graphql"), Log: io.Discard})
 	if err != nil {
-		t.Fatalf("start the practice world: %v", err)
+		t.Fatalf("start the simulated internet: %v", err)
 	}
 	t.Cleanup(func() {
 		if err := s.Close(); err != nil {
-			t.Errorf("stop the practice world: %v", err)
+			t.Errorf("stop the simulated internet: %v", err)
 		}
 	})
 	roots := x509.NewCertPool()
@@ -66,33 +68,11 @@ func (l *Loopback) Env(t testing.TB) []string {
 		t.Fatal(err)
 	}
 	return []string{
-		"HOME=" + home, "PATH=" + toolPath(t, "") + ":" + filepath.Dir(git) + ":/usr/bin:/bin",
+		"HOME=" + home, "PATH=" + tools.Path("") + ":" + filepath.Dir(git) + ":/usr/bin:/bin",
 		"HTTPS_PROXY=" + l.ProxyURL, "https_proxy=" + l.ProxyURL, "HTTP_PROXY=" + l.ProxyURL, "http_proxy=" + l.ProxyURL,
 		"SSL_CERT_FILE=" + l.CAFile, "GIT_SSL_CAINFO=" + l.CAFile,
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0",
 		"GIT_AUTHOR_NAME=Agent", "GIT_AUTHOR_EMAIL=agent@example.com", "GIT_COMMITTER_NAME=Agent", "GIT_COMMITTER_EMAIL=agent@example.com",
 		"GH_TELEMETRY=0", "GH_NO_UPDATE_NOTIFIER=1", "GH_PROMPT_DISABLED=1", "NO_COLOR=1",
 	}
-}
-
-// Tool returns the path of a file in the module's bin/tools, and fails the test if it is missing.
-func Tool(t testing.TB, name string) string {
-	t.Helper()
-	path := toolPath(t, name)
-	if _, err := os.Stat(path); err != nil {
-		t.Fatalf("%v: run make tools", err)
-	}
-	return path
-}
-
-func toolPath(t testing.TB, name string) string {
-	t.Helper()
-	dir, err := os.Getwd()
-	for ; err == nil && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return filepath.Join(dir, "bin", "tools", name)
-		}
-	}
-	t.Fatal("find bin/tools: the working directory is in no Go module")
-	return ""
 }

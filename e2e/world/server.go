@@ -1,4 +1,4 @@
-// Package world is cage's practice world: a small simulated internet that
+// Package world is cage's simulated internet: a small simulated internet that
 // records all that reaches it. Start runs one on loopback for a test; Open
 // connects to one that cage-world keeps in a network namespace.
 package world
@@ -112,7 +112,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	host := s.hosts[s.Description.Hosts.canonical(record.HostName(r.Host))]
 	if host == nil {
 		host = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			http.Error(w, fmt.Sprintf("the practice world has no site %q", r.Host), http.StatusMisdirectedRequest)
+			http.Error(w, fmt.Sprintf("the simulated internet has no site %q", r.Host), http.StatusMisdirectedRequest)
 		})
 	}
 	s.record.Handler(filepath.Join(s.config.Dir, StateDir), s.obstacles.before(host)).ServeHTTP(w, r)
@@ -126,12 +126,12 @@ func (s *Server) Dial(ctx context.Context, network, address string) (net.Conn, e
 	}
 	ip, ok := s.Description.Hosts.Lookup(record.HostName(host))
 	if !ok {
-		return nil, &net.DNSError{Err: "no such host in the practice world", Name: host, IsNotFound: true}
+		return nil, &net.DNSError{Err: "no such host in the simulated internet", Name: host, IsNotFound: true}
 	}
 	network = strings.TrimSuffix(network, "4")
 	target, ok := s.bound[network+"/"+port]
 	if !ok {
-		return nil, fmt.Errorf("nothing in the practice world listens on %s port %s", network, port)
+		return nil, fmt.Errorf("nothing in the simulated internet listens on %s port %s", network, port)
 	}
 	if s.config.Namespace != "" {
 		target = net.JoinHostPort(ip.String(), port)

@@ -14,6 +14,7 @@ import (
 
 	"cage.dev/cage/e2e/world"
 	"cage.dev/cage/e2e/world/forge"
+	"cage.dev/cage/e2e/world/tools"
 )
 
 // must takes a call's two results, and stops the test binary on an error that no test expects.
@@ -54,7 +55,7 @@ type shell struct {
 
 func newShell(t *testing.T, w *world.Loopback) *shell {
 	t.Helper()
-	world.Tool(t, "gh")
+	tools.Path("gh")
 	return &shell{w, t, t.TempDir(), append(w.Env(t), "GH_TOKEN="+w.Token,
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=credential.helper", `GIT_CONFIG_VALUE_0=!f() { echo username=x; echo "password=$GH_TOKEN"; }; f`)}
 }

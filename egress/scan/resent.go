@@ -14,7 +14,7 @@ const (
 	maxSections = 8192
 )
 
-// cleanSections holds the hashes of sections in which a Scanner found nothing, waived or not.
+// cleanSections holds the hashes of sections in which a Scanner found nothing, allowed or not.
 type cleanSections struct {
 	mu     sync.Mutex
 	hashes map[[sha256.Size]byte]bool

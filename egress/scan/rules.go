@@ -13,7 +13,7 @@ const (
 	letters = upper + lower + digits
 )
 
-// rules returns the built-in rules. docs/scanning.md lists each of them.
+// rules returns the built-in rules.
 func rules() []rule {
 	on := strings.Fields
 	return []rule{

@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/egress/scan/scantest"
+	"cage.dev/cage/internal/goldentest"
 )
 
 func TestEachRuleFindsItsFormatAndNoOtherRuleDoes(t *testing.T) {
@@ -29,17 +29,22 @@ func TestEachRuleFindsItsFormatAndNoOtherRuleDoes(t *testing.T) {
 	}
 }
 
-func TestEachRuleHasAFakeKeyAndIsInTheManual(t *testing.T) {
-	manual := string(must(os.ReadFile("../../docs/scanning.md")))
+func TestEachRuleHasAFakeKey(t *testing.T) {
 	keys := scantest.All(seeded(1))
 	for _, r := range rules() {
 		if !slices.ContainsFunc(keys, func(k scantest.Key) bool { return k.Rule == r.name }) {
 			t.Errorf("scantest has no key for %s", r.name)
 		}
-		if !strings.Contains(manual, "`"+r.name+"`") {
-			t.Errorf("docs/scanning.md does not list %s", r.name)
-		}
 	}
+}
+
+func TestGeneratedPageOfRules(t *testing.T) {
+	page := "<!-- Written by \"make generate\". -->\n\n# Secret rules\n\nA finding names one of these. It can also name `credential.NAME` (a credential that cage holds, of 8 bytes or more), " +
+		"`pattern.NAME` (a pattern of yours), `trufflehog.DETECTOR` (in a push), or `unscannable`.\n\n"
+	for _, r := range rules() {
+		page += "- `" + r.name + "`\n"
+	}
+	goldentest.Generated(t, "../../docs/reference/secret-rules.md", page)
 }
 
 func TestFindingIsTheValueAlone(t *testing.T) {
@@ -146,7 +151,7 @@ func TestExactValuesPatternsAndWaivers(t *testing.T) {
 	}
 	opts.Secrets.Waivers = []string{found[3].Fingerprint, found[5].Fingerprint}
 	if diff := cmp.Diff(slices.Concat(found[:3], found[4:5]), newScanner(t, opts).Bytes(text)); diff != "" {
-		t.Errorf("a waiver must lift its own value alone: %s", diff)
+		t.Errorf("an exception must lift its own value alone: %s", diff)
 	}
 }
 

@@ -103,7 +103,6 @@ func (m match) garbles(right match) bool {
 		(m.damaged && !right.damaged || m.damaged == right.damaged && strings.HasPrefix(right.value, m.value))
 }
 
-// search is the state of one scan.
 type search struct {
 	*Scanner
 	ctx    context.Context
@@ -139,14 +138,13 @@ func (s *search) fail(err error) {
 	}
 }
 
-// spend accounts for work.
 func (s *search) spend(work int) {
 	if s.credit -= work; s.credit < 0 && s.err == nil {
 		s.err = fmt.Errorf("%w: searching it takes over %d times the work of plain text", ErrExpansion, maxWork)
 	}
 }
 
-// window returns the matches of v that start in [from, to) and are not waived.
+// window returns the matches of v that start in [from, to) and are not allowed.
 func (s *search) window(v view, from, to int) []match {
 	found, _ := s.findTrimmed(v, from, to)
 	return s.settle(found, from, to)
@@ -248,7 +246,7 @@ func (s *search) piece(v view, c *codec, start, end int) []match {
 
 // settle sorts matches and keeps one for each occurrence. A key can be seen
 // both before and after decoding, whole or cut short at an escape, and by
-// several rules. Waivers apply last, so that one waiver is enough.
+// several rules. Waivers apply last, so that one exception is enough.
 func (s *search) settle(found []match, from, to int) []match {
 	slices.SortFunc(found, func(a, b match) int {
 		return cmp.Or(a.Start-b.Start, b.End-a.End, int(a.origin-b.origin), cmp.Compare(a.Fingerprint, b.Fingerprint))

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -50,15 +50,6 @@ func New(dir string, out io.Writer) *Journal {
 	}
 }
 
-// Write is Keep for one whole line. A line that is no record counts as notable.
-func (j *Journal) Write(line []byte) (int, error) {
-	record, _ := audit.Parse(line)
-	if err := j.Keep(record, line); err != nil {
-		return 0, err
-	}
-	return len(line), nil
-}
-
 // Keep returns once the line is written, and fails only if out does. With the
 // volume full, a line is still in the container's log.
 func (j *Journal) Keep(record audit.Record, line []byte) error {
@@ -92,7 +83,7 @@ func (j *Journal) write(b *batch) {
 	j.mu.Unlock()
 	if err := errors.Join(j.notable.append(b.notable), j.routine.append(b.routine)); err != nil && !j.complained {
 		j.complained = true
-		log.Printf("keep the audit record: %v", err)
+		slog.Error("keep the audit record", "error", err)
 	}
 	_, b.err = j.out.Write(b.all)
 }

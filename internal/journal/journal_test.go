@@ -93,7 +93,7 @@ func TestEachOfManyWritersWaitsForItsLineAndGetsItsError(t *testing.T) {
 
 func TestALineThatCannotBeKeptIsStillLogged(t *testing.T) {
 	var out bytes.Buffer
-	if _, err := New(filepath.Join(t.TempDir(), "missing"), &out).Write([]byte("{}\n")); err != nil || out.String() != "{}\n" {
+	if err := New(filepath.Join(t.TempDir(), "missing"), &out).Keep(audit.Record{}, []byte("{}\n")); err != nil || out.String() != "{}\n" {
 		t.Errorf("got %q, %v", out.String(), err)
 	}
 }

@@ -12,16 +12,17 @@ import (
 	"syscall"
 	"time"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/session"
-	"cage.dev/cage/cli/internal/agent"
-	"cage.dev/cage/cli/internal/ghwrap"
-	"cage.dev/cage/cli/internal/inside"
-	"cage.dev/cage/cli/internal/review"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/ghwrap"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/inside"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/review"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
 )
 
 // The statuses that shells use.
@@ -31,28 +32,28 @@ const (
 )
 
 // enter gives this process the agent's environment, as the session has it now.
-func enter() (agent.Agent, error) {
+func enter() (runner.Agent, error) {
 	s, sessionErr := readSession()
 	services, err := session.ServicesFrom(os.Getenv)
 	if err := errors.Join(sessionErr, err); err != nil {
-		return agent.Agent{}, err
+		return runner.Agent{}, err
 	}
-	for _, v := range agent.Environment(s, os.Getenv("PATH")) {
+	for _, v := range runner.Environment(s, os.Getenv("PATH")) {
 		err = errors.Join(err, os.Setenv(v.Name, v.Value))
 	}
 	if os.Getenv("TERM") == "xterm" { // The runtime's choice for any terminal.
 		err = errors.Join(err, os.Setenv("TERM", "xterm-256color"))
 	}
 	if err := errors.Join(err, os.Setenv("SHELL", loginShell())); err != nil {
-		return agent.Agent{}, fmt.Errorf("set the environment: %w", err)
+		return runner.Agent{}, fmt.Errorf("set the environment: %w", err)
 	}
-	return agent.Agent{Session: s, Home: layout.HomeDir, Workspace: layout.WorkspaceDir, Services: services, Program: layout.AgentBinary}, nil
+	return runner.Agent{Session: s, Home: layout.HomeDir, Workspace: layout.WorkspaceDir, Services: services, Program: layout.AgentBinary}, nil
 }
 
 // become replaces this process with argv, in the agent's environment.
 func become(argv []string) error {
 	if len(argv) == 0 {
-		return errors.New(usage)
+		return errUsage
 	}
 	if _, err := enter(); err != nil {
 		return err
@@ -74,7 +75,7 @@ func loginShell() string {
 
 func gh(ctx context.Context, args []string) error {
 	if refused := ghwrap.Refuse(args); refused != nil {
-		_, _ = inside.Post(ctx, report.EarlyRefusalPath, []byte(ghwrap.Command(args))) // The person should see that it was tried.
+		_, _ = inside.Post(ctx, report.EarlyRefusalPath, []byte(ghwrap.Command(args))) // The user should see that it was tried.
 		return refused
 	}
 	if rest, ok := ghwrap.Threads(args); ok {
@@ -99,5 +100,5 @@ func describe(err error) string {
 		text := refused.Text()
 		return text[:len(text)-1]
 	}
-	return "cage: error: " + plain.Line(err.Error())
+	return agentcmd.ErrorPrefix + plain.Line(err.Error())
 }

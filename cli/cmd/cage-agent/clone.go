@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/podinit"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/workspace"
 	"cage.dev/cage/cli/internal/gitrun"
-	"cage.dev/cage/cli/internal/kit"
-	"cage.dev/cage/cli/internal/workspace"
 )
 
 const (
@@ -24,8 +24,8 @@ func clone(ctx context.Context) error {
 	if err := tidy(ctx); err != nil {
 		return err
 	}
-	if err := kit.LinkGitConfig(layout.HomeDir); err != nil {
-		fmt.Fprintln(os.Stderr, describe(err)) // A full volume must not keep the person from their work.
+	if err := podinit.LinkGitConfig(layout.HomeDir); err != nil {
+		fmt.Fprintln(os.Stderr, describe(err)) // A full volume must not keep the user from their work.
 	}
 	if err := cloneWhenReachable(ctx); err != nil {
 		return err
@@ -39,7 +39,7 @@ func clone(ctx context.Context) error {
 }
 
 // cloneWhenReachable waits for as long as the repository does not answer: the
-// sidecars may start late, and the person may yet mend a token. The dispatcher
+// sidecars may start late, and the user may yet fix a token. The dispatcher
 // reports those causes, and exiting would only add the kubelet's back-off.
 func cloneWhenReachable(ctx context.Context) error {
 	s, err := readSession()

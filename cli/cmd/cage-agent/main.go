@@ -1,29 +1,32 @@
-// Command cage-agent is cage's half inside the sandbox. It runs as the agent and
-// with the agent's rights, so nothing that it does is a guard.
+// Command cage-agent is cage's half inside the sandbox. It runs with the agent's rights, so nothing that it
+// does is a guard. The exception is "prepare", which runs as root in the init container, before the agent exists.
 package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/session"
-	"cage.dev/cage/cli/internal/agent"
-	"cage.dev/cage/cli/internal/dryrun"
-	"cage.dev/cage/cli/internal/kit"
-	"cage.dev/cage/cli/internal/pid1"
-	"cage.dev/cage/cli/internal/verify"
-	"cage.dev/cage/cli/internal/workspace"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/dryrun"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/pid1"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/podinit"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/verify"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/workspace"
 )
 
-const usage = "usage: cage-agent COMMAND, as the cage CLI and the pod call it"
+// errUsage is what agentcmd.ReadError takes for an unknown verb.
+var errUsage = errors.New("usage: cage-agent COMMAND, as the cage CLI and the pod call it")
 
 // exitError ends the program with a status other than 1.
 type exitError struct {
@@ -36,7 +39,8 @@ func main() {
 	if name := filepath.Base(os.Args[0]); name == "gh" || name == dryrun.HelperName {
 		args = append([]string{name}, args...)
 	}
-	err := run(context.Background(), args)
+	verb, args := agentcmd.Parse(args)
+	err := run(context.Background(), verb, args)
 	if err == nil {
 		return
 	}
@@ -49,11 +53,9 @@ func main() {
 	os.Exit(1)
 }
 
-func run(ctx context.Context, args []string) error {
-	if len(args) == 0 {
-		return errors.New(usage)
-	}
-	switch args[0] {
+// run serves the verbs of agentcmd, and those with which the pod and cage-agent itself call it.
+func run(ctx context.Context, verb agentcmd.Verb, args []string) error {
+	switch verb {
 	case "prepare":
 		return prepare()
 	case "init":
@@ -63,21 +65,23 @@ func run(ctx context.Context, args []string) error {
 	case "ready":
 		return ready()
 	case "listening":
-		return listening(ctx, args[1:])
-	case "cp":
-		return copyCommand(args[1:])
-	case "exec":
-		return become(args[1:])
-	case "shell":
+		return listening(ctx, args)
+	case agentcmd.CopyOut:
+		return copyOut(args)
+	case agentcmd.CopyAdd, agentcmd.CopyOver:
+		return copyIn(args, verb == agentcmd.CopyOver)
+	case agentcmd.Exec:
+		return become(args)
+	case agentcmd.Shell:
 		return become([]string{loginShell(), "-l"})
-	case "attach":
+	case agentcmd.Attach:
 		return attach()
-	case "ssh":
+	case agentcmd.SSH:
 		return serveSSH()
 	case "gh":
-		return gh(ctx, args[1:])
+		return gh(ctx, args)
 	case dryrun.HelperName:
-		return dryrun.Helper(ctx, args[1:], os.Stdin, os.Stdout, os.Stderr)
+		return dryrun.Helper(ctx, args, os.Stdin, os.Stdout, os.Stderr)
 	case "pause": // Holds a pod's namespaces, on a node that has no other image for that.
 		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
@@ -88,34 +92,46 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	return asAgent(ctx, a, args)
+	return asAgent(ctx, a, verb, args)
 }
 
-// asAgent runs the commands that need the session.
-func asAgent(ctx context.Context, a agent.Agent, args []string) error {
-	switch args[0] {
+// asAgent runs the verbs that need the session.
+func asAgent(ctx context.Context, a runner.Agent, verb agentcmd.Verb, args []string) error {
+	switch verb {
 	case "launch":
 		return launch(ctx, a)
-	case "run":
-		return runCommand(ctx, a, args[1:])
-	case "setup":
-		return setupCommand(ctx, a, args[1:])
 	case "watch":
 		a.Watch(ctx)
 		return nil
-	case "diff":
-		return workspace.Diff(ctx, a.Workspace, a.Base, args[1:], os.Stdout)
-	case "verify":
-		sandbox := verify.Sandbox{Session: a.Session, Home: a.Home, Workspace: a.Workspace, Mode: policy.Mode(args[len(args)-1])}
-		return json.NewEncoder(os.Stdout).Encode(sandbox.Run(ctx))
-	case "work":
+	case agentcmd.RunStart:
+		return startRun(a)
+	case "run work":
+		return work(ctx, a, a.Work)
+	case agentcmd.RunOutput:
+		return a.Output(ctx, os.Stdout, slices.Contains(args, agentcmd.Follow))
+	case "setup work":
+		return work(ctx, a, a.RunSetup)
+	case agentcmd.SetupFollow:
+		return a.FollowSetup(ctx, os.Stdout, slices.Contains(args, agentcmd.Again))
+	case agentcmd.Diff:
+		return workspace.Diff(ctx, a.Workspace, a.Base, args, os.Stdout)
+	case agentcmd.Verb(agentcmd.LastRun):
+		run, err := a.LastRun()
+		if err != nil {
+			return err
+		}
+		return agentcmd.LastRun.Answer(os.Stdout, run)
+	case agentcmd.Verb(agentcmd.Verify):
+		sandbox := verify.Sandbox{Session: a.Session, Home: a.Home, Workspace: a.Workspace, Mode: policy.Mode(strings.Join(args, ""))}
+		return agentcmd.Verify.Answer(os.Stdout, sandbox.Run(ctx))
+	case agentcmd.Verb(agentcmd.Unsaved):
 		work, err := workspace.Unsaved(ctx, a.Workspace, a.Home, layout.ScratchDir)
 		if err != nil {
 			return err
 		}
-		return json.NewEncoder(os.Stdout).Encode(work)
+		return agentcmd.Unsaved.Answer(os.Stdout, work)
 	}
-	return errors.New(usage)
+	return errUsage
 }
 
 func readSession() (session.Session, error) {
@@ -127,12 +143,24 @@ func readSession() (session.Session, error) {
 }
 
 func prepare() error {
-	s, sessionErr := readSession()
-	program, programErr := os.ReadFile("/proc/self/exe")
-	roots, rootsErr := os.ReadFile("/etc/ssl/certs/ca-certificates.crt")
-	services, servicesErr := session.ServicesFrom(os.Getenv)
-	if err := errors.Join(sessionErr, programErr, rootsErr, servicesErr, kit.MakeFolders(), kit.MakeDataFolders(layout.WorkVolumeDir, services)); err != nil {
+	s, err := readSession()
+	if err != nil {
 		return err
 	}
-	return kit.Write(layout.KitDir, s, program, roots)
+	services, err := session.ServicesFrom(os.Getenv)
+	if err != nil {
+		return err
+	}
+	if err := podinit.MakeFolders(); err != nil {
+		return err
+	}
+	if err := podinit.MakeDataFolders(layout.WorkVolumeDir, services); err != nil {
+		return err
+	}
+	program, programErr := os.ReadFile("/proc/self/exe")
+	roots, rootsErr := os.ReadFile("/etc/ssl/certs/ca-certificates.crt")
+	if err := errors.Join(programErr, rootsErr); err != nil {
+		return err
+	}
+	return podinit.Write(layout.KitDir, s, program, roots)
 }

@@ -8,12 +8,13 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"slices"
 	"syscall"
 
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/session"
-	"cage.dev/cage/cli/internal/agent"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/sshd"
+	"cage.dev/cage/cli/internal/duplex"
 )
 
 // attach joins the agent's tmux session, or starts it. tmux's server detaches,
@@ -22,11 +23,11 @@ func attach() error {
 	if _, err := exec.LookPath("tmux"); err != nil {
 		return errors.New(`this image has no tmux, which "cage attach" needs; "cage shell" works without it`)
 	}
-	return become([]string{"tmux", "-u", "new-session", "-A", "-s", agent.TmuxSession, "-c", layout.WorkspaceDir, layout.AgentBinary, "launch"})
+	return become([]string{"tmux", "-u", "new-session", "-A", "-s", runner.TmuxSession, "-c", layout.WorkspaceDir, layout.AgentBinary, "launch"})
 }
 
 // launch is the first window's program: the agent or, failing that, a shell below the reason.
-func launch(ctx context.Context, a agent.Agent) error {
+func launch(ctx context.Context, a runner.Agent) error {
 	switch {
 	case a.Profile == nil:
 	case a.MissingKey != "":
@@ -41,35 +42,27 @@ func launch(ctx context.Context, a agent.Agent) error {
 	return become([]string{loginShell(), "-l"})
 }
 
-// runCommand serves "cage run" and "cage logs --agent".
-func runCommand(ctx context.Context, a agent.Agent, args []string) error {
-	switch append(args, "")[0] {
-	case "start":
-		var request session.RunRequest
-		if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {
-			return fmt.Errorf("read the request: %w", err)
-		}
-		return a.Start(request, exec.Command(layout.AgentBinary, "run", "work"))
-	case "work":
-		return work(ctx, a, a.Work)
-	case "output":
-		return a.Output(ctx, os.Stdout, slices.Contains(args, "follow"))
-	case "record":
-		run, err := a.LastRun()
-		if err != nil {
-			return err
-		}
-		return json.NewEncoder(os.Stdout).Encode(run)
+func startRun(a runner.Agent) error {
+	var request session.RunRequest
+	if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {
+		return fmt.Errorf("read the request: %w", err)
 	}
-	return errors.New(usage)
+	return a.Start(request, exec.Command(layout.AgentBinary, "run", "work"))
 }
 
 // work is the life of a detached worker, which has been handed its lock.
-func work(ctx context.Context, a agent.Agent, do func(context.Context) error) error {
+func work(ctx context.Context, a runner.Agent, do func(context.Context) error) error {
 	const lock = 3 // What it starts must not inherit it: a server left running would hold it for ever.
 	syscall.CloseOnExec(lock)
 	working, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
 	defer stop()
 	_ = a.Tell(ctx) // The watcher makes up for a failure.
 	return errors.Join(do(working), a.Tell(ctx))
+}
+
+// serveSSH serves one connection on stdin and stdout. Each command goes through
+// "exec", so that an editor's long connection follows changes of the environment.
+func serveSSH() error {
+	server := sshd.Server{Shell: []string{layout.AgentBinary, "exec", loginShell()}, Dir: layout.WorkspaceDir, Home: layout.HomeDir}
+	return server.Serve(duplex.Join(os.Stdin, os.Stdout))
 }

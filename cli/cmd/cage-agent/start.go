@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"cage.dev/cage/api/layout"
-	"cage.dev/cage/cli/internal/leftover"
-	"cage.dev/cage/cli/internal/workspace"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/leftover"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/workspace"
 )
 
 // sweepLimit bounds what the sweep adds to a start. It takes the shallowest folders first.
@@ -22,8 +23,8 @@ const sweepLimit = 5 * time.Second
 // tidy makes the kept folders fit for a new container. It runs before anything of the agent's does.
 func tidy(ctx context.Context) error {
 	err := errors.Join(
+		leftover.Restore(ctx, filepath.Join(layout.HomeDir, ".cage", "tmp-to-restore"), layout.ScratchDir),
 		os.Chmod(layout.ScratchDir, fs.ModeSticky|0o777),
-		leftover.Restore(filepath.Join(layout.HomeDir, ".cage", "tmp-to-restore"), layout.ScratchDir),
 	)
 	ctx, cancel := context.WithTimeout(ctx, sweepLimit)
 	defer cancel()
@@ -31,7 +32,7 @@ func tidy(ctx context.Context) error {
 		fmt.Fprintf(os.Stderr, "cage: removed the stale %q\n", path)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, describe(err)) // A full volume must not keep the person from their work.
+		fmt.Fprintln(os.Stderr, describe(err)) // A full volume must not keep the user from their work.
 	}
 	mark, err := tidyMark()
 	if err != nil {
@@ -66,4 +67,14 @@ func ready() error {
 		return errors.New("still cloning")
 	}
 	return err
+}
+
+// listening is a service's startup probe.
+func listening(ctx context.Context, ports []string) error {
+	for _, port := range ports {
+		if err := runner.Listening(ctx, port); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -24,9 +24,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"cage.dev/cage/cli/internal/hosttool"
 	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/cli/internal/imagestore"
-	"cage.dev/cage/cli/internal/local/hosttool"
 	"cage.dev/cage/cli/internal/volumes"
 )
 
@@ -122,9 +122,5 @@ func change(ctx context.Context, store imagestore.Store, o images.Options) error
 	if err != nil {
 		return err
 	}
-	if err := store.Do(ctx, request, o); err != nil {
-		return err
-	}
-	_, err = fmt.Print(imagestore.Done)
-	return err
+	return store.Do(ctx, request, o)
 }

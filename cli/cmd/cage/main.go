@@ -14,7 +14,8 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"cage.dev/cage/cli/internal/command"
-	"cage.dev/cage/cli/internal/local"
+	"cage.dev/cage/cli/internal/driver"
+	"cage.dev/cage/cli/internal/driver/local"
 )
 
 // version is set by the Makefile.
@@ -25,19 +26,25 @@ func main() {
 	if err == nil {
 		self, err = filepath.EvalSymlinks(self)
 	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "cage: error: find this program's folder:", err)
-		os.Exit(1)
-	}
+	fail(err)
 	ctrllog.SetLogger(logr.Discard())
-	if len(os.Args) < 2 || os.Args[1] != local.ServeCommand {
-		klog.SetLogger(logr.Discard()) // client-go's errors also come back as values.
-	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	if len(os.Args) > 1 && os.Args[1] == local.ServeCommand { // This is how the local driver starts its own processes.
+		fail(local.Serve(ctx, os.Args[2:]))
+		return
+	}
+	klog.SetLogger(logr.Discard()) // client-go's errors also come back as values.
 	status := command.Run(ctx, command.Deps{
 		In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Getenv: os.Getenv,
-		Dir: ".", BinDir: filepath.Dir(self), Version: version,
+		Dir: ".", BinDir: filepath.Dir(self), Version: version, Connect: driver.Selection.Connect,
 	}, os.Args[1:])
 	stop()
 	os.Exit(status)
+}
+
+func fail(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "cage: error:", err)
+		os.Exit(1)
+	}
 }

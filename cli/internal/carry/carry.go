@@ -1,4 +1,4 @@
-// Package carry picks the person's instructions, skills and commands for an agent, and leaves their credentials behind.
+// Package carry picks the user's instructions, skills and commands for an agent, and leaves their credentials behind.
 package carry
 
 import (

@@ -1,4 +1,4 @@
-// Package checkout reads the git checkout that the person stands in, and brings branches home to it.
+// Package checkout reads the git checkout that the user stands in, and brings branches home to it.
 package checkout
 
 import (
@@ -7,20 +7,24 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strconv"
+	"strings"
 
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/cli/internal/gitrun"
+	"cage.dev/cage/cli/internal/hint"
+	"cage.dev/cage/cli/internal/spec"
 )
 
-// ErrNoOrigin means that a checkout has no forge that cage can use.
-var ErrNoOrigin = errors.New("this checkout has no origin on a forge")
+// ErrNoOrigin means that a checkout has no git host that cage can use.
+var ErrNoOrigin = errors.New("this checkout has no origin on a git host")
 
-// Checkout is a working tree.
 type Checkout struct {
-	// Repo is its origin, and zero if it has none on a forge.
+	// Repo is its origin, and zero if it has none on a git host.
 	Repo repo.Repo
-	// Local is the checkout itself, as the repository of a sandbox with no forge.
+	// Local is the checkout itself, as the repository of a sandbox with no git host.
 	Local repo.Repo
 	// Branch is empty when HEAD is detached.
 	Branch string
@@ -56,7 +60,6 @@ func (c Checkout) Dir() string { return string(c.tree) }
 // Is reports whether r is this checkout, or its origin.
 func (c Checkout) Is(r repo.Repo) bool { return r != repo.Repo{} && (r == c.Repo || r == c.Local) }
 
-// Has reports whether the checkout has a commit.
 func (c Checkout) Has(ctx context.Context, commit string) bool {
 	_, ok := c.tree.Commit(ctx, commit)
 	return ok
@@ -83,8 +86,67 @@ func (c Checkout) Uncommitted(ctx context.Context) int {
 	return len(files)
 }
 
-// Email is the address under which the user commits in dir, or "".
-func Email(ctx context.Context, dir string) string {
-	email, _ := gitrun.Tree(dir).Run(ctx, "config", "--get", "user.email") // It fails where there is none.
-	return email
+// Place is what decides which repository a command means: --repo, and the checkout that the user is in.
+type Place struct {
+	// Checkout is the one that --repo names, or else the one around the user. It is zero if there is none.
+	Checkout
+	// Named is --repo, or zero.
+	Named repo.Repo
+	// Fault says why Checkout is zero, or has no origin.
+	Fault error
+
+	workDir string
+}
+
+// Locate reads --repo, which may be empty, for a user in dir.
+func Locate(ctx context.Context, dir, flag string) (p Place, err error) {
+	folder := strings.HasPrefix(flag, ".") || filepath.IsAbs(flag)
+	if p.workDir = dir; folder {
+		dir = flag
+	}
+	p.Checkout, p.Fault = Find(ctx, dir)
+	switch {
+	case folder && p.Dir() == "":
+		return p, hint.Usage(fmt.Errorf("--repo %s: %w", flag, p.Fault))
+	case folder:
+		p.Named = p.Local
+	case flag != "" && isCheckout(filepath.Join(dir, flag)):
+		return p, hint.Usage(hint.With(fmt.Errorf("--repo %s could be that folder or a repository on a git host", flag), "write ./%s, or the whole URL", flag))
+	case flag != "":
+		p.Named, err = spec.Repo(flag)
+	}
+	return p, hint.Usage(hint.With(err, "write it as OWNER/NAME, https://HOST/OWNER/NAME or git@HOST:OWNER/NAME.git"))
+}
+
+func isCheckout(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, ".git"))
+	return err == nil
+}
+
+// Repository is the one that --repo names, or else the checkout's origin.
+func (p Place) Repository() (repo.Repo, error) {
+	switch {
+	case p.Named != repo.Repo{} || p.Fault == nil:
+		return p.Any(), nil
+	case errors.Is(p.Fault, ErrNoOrigin):
+		return repo.Repo{}, hint.Usage(hint.With(p.Fault, "name the repository with --repo URL, or use this folder alone with --repo ."))
+	}
+	return repo.Repo{}, hint.Usage(hint.With(p.Fault, "name the repository with --repo URL"))
+}
+
+// Any is Repository for a command that also works in a checkout with no origin, and outside any.
+func (p Place) Any() repo.Repo { return cmp.Or(p.Named, p.Repo, p.Local) }
+
+// Excludes reports whether --repo names another repository than r.
+func (p Place) Excludes(r repo.Repo) bool { return p.Named != repo.Repo{} && p.Named != r }
+
+// Foreign reports whether the user is in a checkout of another repository than r, and has named none.
+func (p Place) Foreign(r repo.Repo) bool { return p.Named == repo.Repo{} && p.Dir() != "" && !p.Is(r) }
+
+// Identity is the name and address under which the user commits here. Either may be empty.
+func (p Place) Identity(ctx context.Context) (name, email string) {
+	tree := gitrun.Tree(cmp.Or(p.Dir(), p.workDir))
+	name, _ = tree.Run(ctx, "config", "--get", "user.name") // It fails where there is none.
+	email, _ = tree.Run(ctx, "config", "--get", "user.email")
+	return name, email
 }

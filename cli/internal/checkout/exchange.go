@@ -10,10 +10,10 @@ import (
 )
 
 // StandInDefault picks the branch that stands for the default one in a sandbox on
-// branch with no forge. Its errors say why the checkout cannot seed such a sandbox.
+// branch with no git host. Its errors say why the checkout cannot seed such a sandbox.
 func (c Checkout) StandInDefault(ctx context.Context, branch, base string) (string, error) {
 	if shallow, _ := c.tree.Run(ctx, "rev-parse", "--is-shallow-repository"); shallow == "true" {
-		return "", errors.New("this checkout is shallow, and a sandbox with no forge needs its whole history")
+		return "", errors.New("this checkout is shallow, and a sandbox with no git host needs its whole history")
 	}
 	for _, name := range []string{base, c.Branch, "main", "master"} {
 		if name != "" && name != branch && c.Has(ctx, "refs/heads/"+name) {

@@ -9,10 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/v1alpha1"
-	"cage.dev/cage/cli/internal/verify"
-	"cage.dev/cage/cli/internal/workspace"
 )
 
 // AgentState says whether commands can run in a sandbox.
@@ -60,25 +59,25 @@ func (c *Cluster) Agent(ctx context.Context, s Sandbox) (AgentState, error) {
 }
 
 // Unsaved asks the sandbox for the work that exists only in its workspace.
-func (c *Cluster) Unsaved(ctx context.Context, s Sandbox) (workspace.Work, error) {
+func (c *Cluster) Unsaved(ctx context.Context, s Sandbox) (agentcmd.Work, error) {
 	state, err := c.Agent(ctx, s)
 	if err != nil {
-		return workspace.Work{}, err
+		return agentcmd.Work{}, err
 	}
 	if state == AgentAbsent {
-		return workspace.Work{}, fmt.Errorf("it is not running (%s)", s.Condition(v1alpha1.ConditionReady).Reason)
+		return agentcmd.Work{}, fmt.Errorf("it is not running (%s)", s.Condition(v1alpha1.ConditionReady).Reason)
 	}
-	return Ask[workspace.Work](ctx, c, s, "work")
+	return Ask(ctx, c, s, agentcmd.Unsaved)
 }
 
 // CheckKept returns nil if /workspace, the home folder and /tmp are on a volume that nothing would delete with the sandbox.
 func (c *Cluster) CheckKept(ctx context.Context, s Sandbox) error {
 	pod, err := c.Pod(ctx, s)
 	if err != nil {
-		return verify.Unproved("%w", err)
+		return agentcmd.Unproved("%w", err)
 	}
 	if claimAt(pod, layout.KitDir) != "" || len(pod.OwnerReferences) == 0 {
-		return verify.Unproved("what should go with the sandbox, its pod and %s, does not seem to", layout.KitDir)
+		return agentcmd.Unproved("what should go with the sandbox, its pod and %s, does not seem to", layout.KitDir)
 	}
 	for _, dir := range []string{layout.WorkspaceDir, layout.HomeDir, layout.ScratchDir} {
 		var claim corev1.PersistentVolumeClaim
@@ -88,7 +87,7 @@ func (c *Cluster) CheckKept(ctx context.Context, s Sandbox) error {
 		}
 		switch err := c.Get(ctx, c.key(name), &claim); {
 		case err != nil:
-			return verify.Unproved("%w", err)
+			return agentcmd.Unproved("%w", err)
 		case len(claim.OwnerReferences) > 0:
 			return fmt.Errorf("volume %q would be deleted with %s", name, claim.OwnerReferences[0].Name)
 		case claim.DeletionTimestamp != nil:
@@ -106,7 +105,7 @@ func (c *Cluster) KeepTmp(ctx context.Context, s Sandbox) error {
 		return err
 	}
 	const script = `mkdir -p ~/.cage/tmp-to-restore && cd /tmp && find . -mindepth 1 -maxdepth 1 -exec cp -af -t ~/.cage/tmp-to-restore {} +`
-	if err := c.Call(ctx, s, layout.AgentContainer, nil, nil, "exec", "sh", "-c", script); err != nil {
+	if _, err := c.Output(ctx, s, "sh", "-c", script); err != nil {
 		return fmt.Errorf("keep what is in /tmp: %w", err)
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/layout"
 )
@@ -22,7 +23,7 @@ func (c *Cluster) Audit(ctx context.Context, s Sandbox) ([]audit.Record, error) 
 	var records []audit.Record
 	for _, container := range []string{layout.EgressContainer, layout.DispatcherContainer} {
 		var lines bytes.Buffer
-		err := c.Call(ctx, s, container, nil, &lines, "audit")
+		err := c.Call(ctx, s, container, nil, &lines, agentcmd.Audit)
 		if err == nil {
 			err = eachRecord(&lines, func(r audit.Record) error {
 				records = append(records, r)

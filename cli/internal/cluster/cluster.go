@@ -2,6 +2,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -13,37 +14,29 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/remotecommand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"cage.dev/cage/api/v1alpha1"
 )
 
-// pollInterval paces every wait. The API server answers these reads from memory.
-const pollInterval = 100 * time.Millisecond
-
-// Cluster is a connection to one namespace.
 type Cluster struct {
-	client.Client
+	client.WithWatch
 	Namespace string
+	// ExecInPod runs a command in any pod. A status other than 0 comes back as an exec.CodeExitError.
+	ExecInPod func(ctx context.Context, pod client.ObjectKey, container string, command []string, streams remotecommand.StreamOptions) error
 
 	config *rest.Config
 	core   corev1client.CoreV1Interface
 }
 
-// Connect prepares a connection to a cluster that cage made, which no proxy could reach. An empty namespace means the kubeconfig's.
-func Connect(kubeconfig, namespace string) (*Cluster, error) {
-	return connect([]string{kubeconfig}, "", namespace, true)
-}
-
-// ConnectTo is Connect for any cluster: a context of the merged files. An empty one means the current one.
-func ConnectTo(kubeconfigs []string, context, namespace string) (*Cluster, error) {
-	return connect(kubeconfigs, context, namespace, false)
-}
-
-func connect(kubeconfigs []string, context, namespace string, direct bool) (*Cluster, error) {
+// Connect prepares a connection to a context of the merged files. An empty context or namespace means
+// the kubeconfig's. direct is for a cluster that cage made, which no proxy could reach.
+func Connect(kubeconfigs []string, context, namespace string, direct bool) (*Cluster, error) {
 	rules := &clientcmd.ClientConfigLoadingRules{Precedence: kubeconfigs}
 	if len(kubeconfigs) == 1 {
 		rules.ExplicitPath = kubeconfigs[0] // Which must exist.
@@ -68,18 +61,38 @@ func connect(kubeconfigs []string, context, namespace string, direct bool) (*Clu
 	config.Dial = (&net.Dialer{Timeout: 5 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	config.WarningHandler = rest.NoWarnings{}
 
-	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), storagev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return nil, fmt.Errorf("build scheme: %w", err)
-	}
-	objects, objectsErr := client.New(config, client.Options{Scheme: scheme})
+	objects, objectsErr := client.NewWithWatch(config, client.Options{Scheme: Scheme()})
 	core, coreErr := corev1client.NewForConfig(config)
 	if err := errors.Join(objectsErr, coreErr); err != nil {
 		return nil, fmt.Errorf("connect to the cluster: %w", err)
 	}
-	return &Cluster{Client: objects, Namespace: namespace, config: config, core: core}, nil
+	c := &Cluster{WithWatch: objects, Namespace: namespace, config: config, core: core}
+	c.ExecInPod = c.stream
+	return c, nil
+}
+
+// Scheme has the kinds that the CLI reads and writes.
+func Scheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, authorizationv1.AddToScheme, storagev1.AddToScheme, v1alpha1.AddToScheme)
+	utilruntime.Must(kinds.AddToScheme(scheme))
+	return scheme
+}
+
+// Raw returns the JSON at a path of the API, which may have a query.
+func (c *Cluster) Raw(ctx context.Context, path string) ([]byte, error) {
+	return c.core.RESTClient().Get().RequestURI(path).SetHeader("Accept", "application/json").DoRaw(ctx)
 }
 
 func (c *Cluster) key(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: c.Namespace, Name: name}
+}
+
+// May asks the cluster whether the user may do something.
+func (c *Cluster) May(ctx context.Context, what authorizationv1.ResourceAttributes) (bool, error) {
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &what}}
+	if err := c.Create(ctx, review); err != nil {
+		return false, fmt.Errorf("reach the cluster: %w", err)
+	}
+	return review.Status.Allowed, nil
 }

@@ -24,7 +24,6 @@ import (
 // KeptFor is how long the volumes of a deleted sandbox stay.
 const KeptFor = 7 * 24 * time.Hour
 
-// recordVersion is the format of a record.
 const recordVersion = 1
 
 // record is a deleted sandbox, as its workspace volume holds it in v1alpha1.DeletedAnnotation.

@@ -2,13 +2,14 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,7 +19,9 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/cli/internal/duplex"
 )
 
 // Bounds on a question whose answer the agent controls.
@@ -27,26 +30,19 @@ const (
 	maxAnswer  = 1 << 20
 )
 
-// Exec runs cage-agent with args in the agent's container. A status other than 0
-// comes back as an exec.CodeExitError.
-func (c *Cluster) Exec(ctx context.Context, s Sandbox, args []string, streams remotecommand.StreamOptions) error {
-	return c.execIn(ctx, s, layout.AgentContainer, args, streams)
-}
-
-// execIn runs cage's own program in one of the containers.
-func (c *Cluster) execIn(ctx context.Context, s Sandbox, container string, args []string, streams remotecommand.StreamOptions) error {
+// Exec runs one of cage's own programs in a container of s. A status other than 0 comes back as an exec.CodeExitError.
+func (c *Cluster) Exec(ctx context.Context, s Sandbox, container string, streams remotecommand.StreamOptions, verb agentcmd.Verb, args ...string) error {
 	program := layout.BinDir + "/cage-" + container
 	if container == layout.AgentContainer {
 		program = layout.AgentBinary
 	}
-	if err := c.ExecInPod(ctx, c.key(s.Status.PodName), container, append([]string{program}, args...), streams); err != nil {
+	if err := c.ExecInPod(ctx, c.key(s.Status.PodName), container, append([]string{program}, verb.With(args...)...), streams); err != nil {
 		return fmt.Errorf("run in sandbox %q: %w", s.Branch(), err)
 	}
 	return nil
 }
 
-// ExecInPod runs a command in any pod.
-func (c *Cluster) ExecInPod(ctx context.Context, pod client.ObjectKey, container string, command []string, streams remotecommand.StreamOptions) error {
+func (c *Cluster) stream(ctx context.Context, pod client.ObjectKey, container string, command []string, streams remotecommand.StreamOptions) error {
 	address := c.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{
 			Container: container,
@@ -62,27 +58,22 @@ func (c *Cluster) ExecInPod(ctx context.Context, pod client.ObjectKey, container
 	return executor.StreamWithContext(ctx, streams)
 }
 
-// Call runs one of cage's own commands in a container. If that fails, its words are the error. in and out may be nil.
-func (c *Cluster) Call(ctx context.Context, s Sandbox, container string, in io.Reader, out io.Writer, args ...string) error {
-	var diagnostics boundedBuffer
-	err := c.execIn(ctx, s, container, args, remotecommand.StreamOptions{Stdin: in, Stdout: out, Stderr: &diagnostics})
-	exit, exited := errors.AsType[exec.CodeExitError](err)
-	if !exited {
-		return err
+// Call is Exec for a verb whose failure is described on stderr. in and out may be nil.
+func (c *Cluster) Call(ctx context.Context, s Sandbox, container string, in io.Reader, out io.Writer, verb agentcmd.Verb, args ...string) error {
+	var stderr boundedBuffer
+	err := c.Exec(ctx, s, container, remotecommand.StreamOptions{Stdin: in, Stdout: out, Stderr: &stderr}, verb, args...)
+	if exit, exited := errors.AsType[exec.CodeExitError](err); exited {
+		return cmp.Or(agentcmd.ReadError(stderr.buffer.String()), fmt.Errorf("%q ended with status %d in sandbox %q", verb, exit.Code, s.Branch()))
 	}
-	if words := strings.TrimSpace(diagnostics.buffer.String()); words != "" {
-		return errors.New(strings.ReplaceAll(strings.TrimPrefix(words, "cage: error: "), "\ncage: error: ", ": "))
-	}
-	return fmt.Errorf("%q ended with status %d in sandbox %q", args[0], exit.Code, s.Branch())
+	return err
 }
 
-// Ask is Call for a command of cage-agent's that answers in JSON.
-func Ask[T any](ctx context.Context, c *Cluster, s Sandbox, args ...string) (T, error) {
+func Ask[T any](ctx context.Context, c *Cluster, s Sandbox, query agentcmd.Query[T], args ...string) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	var answer T
 	var out boundedBuffer
-	if err := c.Call(ctx, s, layout.AgentContainer, nil, &out, args...); err != nil {
+	if err := c.Call(ctx, s, layout.AgentContainer, nil, &out, agentcmd.Verb(query), args...); err != nil {
 		return answer, err
 	}
 	if err := json.Unmarshal(out.buffer.Bytes(), &answer); err != nil {
@@ -96,7 +87,7 @@ func (c *Cluster) Output(ctx context.Context, s Sandbox, command ...string) (str
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	var out boundedBuffer
-	err := c.Call(ctx, s, layout.AgentContainer, nil, &out, append([]string{"exec"}, command...)...)
+	err := c.Call(ctx, s, layout.AgentContainer, nil, &out, agentcmd.Exec, command...)
 	return out.buffer.String(), err
 }
 
@@ -106,4 +97,17 @@ type boundedBuffer struct{ buffer bytes.Buffer }
 func (b *boundedBuffer) Write(p []byte) (int, error) {
 	b.buffer.Write(p[:min(len(p), maxAnswer-b.buffer.Len())])
 	return len(p), nil
+}
+
+// Dial returns a connection to the stdin and stdout of one of cage-agent's commands.
+// If that fails, a read returns its words. It runs until the connection is closed or ctx ends.
+func (c *Cluster) Dial(ctx context.Context, s Sandbox, verb agentcmd.Verb) net.Conn {
+	stdin, toCommand := io.Pipe()
+	fromCommand, stdout := io.Pipe()
+	go func() {
+		err := cmp.Or(c.Call(ctx, s, layout.AgentContainer, stdin, stdout, verb), io.EOF)
+		stdout.CloseWithError(err)
+		stdin.CloseWithError(err)
+	}()
+	return duplex.Join(fromCommand, toCommand)
 }

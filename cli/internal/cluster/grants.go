@@ -28,7 +28,6 @@ type Stored struct {
 	Fault error
 }
 
-// Credentials lists the namespace's credentials by name.
 func (c *Cluster) Credentials(ctx context.Context) ([]Stored, error) {
 	var secrets corev1.SecretList
 	if err := c.List(ctx, &secrets, client.InNamespace(c.Namespace), client.MatchingLabels{v1alpha1.RoleLabel: v1alpha1.RoleCredential}); err != nil {
@@ -80,7 +79,6 @@ func (c *Cluster) SetCredential(ctx context.Context, cred credential.Credential)
 	return nil
 }
 
-// RemoveCredential deletes a credential.
 func (c *Cluster) RemoveCredential(ctx context.Context, s Stored) error {
 	if err := c.Delete(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: s.Secret}}); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("remove credential %q: %w", s.Name, err)
@@ -92,7 +90,7 @@ func (c *Cluster) RemoveCredential(ctx context.Context, s Stored) error {
 func (c *Cluster) RepoWaivers(ctx context.Context, r repo.Repo) ([]string, error) {
 	cm := &corev1.ConfigMap{}
 	if err := c.Get(ctx, c.key(waiver.ConfigMapName(r)), cm); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("read the waivers of %s: %w", r, err)
+		return nil, fmt.Errorf("read the exceptions of %s: %w", r, err)
 	}
 	return waiver.Read(cm)
 }
@@ -111,7 +109,7 @@ func (c *Cluster) EditRepoWaivers(ctx context.Context, r repo.Repo, change func(
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("store the waivers of %s: %w", r, err)
+		return fmt.Errorf("store the exceptions of %s: %w", r, err)
 	}
 	return nil
 }

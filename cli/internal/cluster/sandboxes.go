@@ -9,19 +9,22 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/repo"
+	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 )
 
-// operatorPatience is how long the operator may take to notice a change.
-const operatorPatience = 20 * time.Second
+// operatorTimeout is how long the operator may take to notice a change.
+const operatorTimeout = 20 * time.Second
 
 // ErrNoOperator means that a change was stored and nothing has acted on it.
 var ErrNoOperator = errors.New("the operator does not respond")
@@ -46,12 +49,16 @@ func (s Sandbox) Mode() v1alpha1.NetworkMode {
 	return cmp.Or(s.Status.NetworkMode, s.Spec.Network.Mode)
 }
 
-// LeftOut names the grants that go past the administrator's floor, or is "".
+// LeftOut names the grants that go past the administrator's minimum policy, or is "".
 func (s Sandbox) LeftOut() string {
 	if within := s.Condition(v1alpha1.ConditionWithinFloor); within.Status == metav1.ConditionFalse {
 		return within.Message
 	}
 	return ""
+}
+
+func (s Sandbox) DiskIsFull() bool {
+	return slices.ContainsFunc(s.Status.Shortages, func(short v1alpha1.Shortage) bool { return short.Resource == report.Disk && short.Ongoing })
 }
 
 // Profile is that of the sandbox's agent, or nil. Until the API server has filled in the name, it is the default one.
@@ -61,7 +68,6 @@ func (s Sandbox) Profile() *profile.Profile {
 	return agent.Resolve()
 }
 
-// Condition returns one of the conditions, or a zero one.
 func (s Sandbox) Condition(kind string) metav1.Condition {
 	if c := meta.FindStatusCondition(s.Status.Conditions, kind); c != nil {
 		return *c
@@ -77,8 +83,7 @@ func (c *Cluster) Sandboxes(ctx context.Context) ([]Sandbox, error) {
 	}
 	sandboxes := make([]Sandbox, len(list.Items))
 	for i := range list.Items {
-		r, _ := repo.Parse(list.Items[i].Spec.Repo) // The operator reports a malformed one.
-		sandboxes[i] = Sandbox{&list.Items[i], r}
+		sandboxes[i] = Wrap(&list.Items[i])
 	}
 	slices.SortStableFunc(sandboxes, func(a, b Sandbox) int {
 		return cmp.Or(cmp.Compare(a.Repo.String(), b.Repo.String()), cmp.Compare(a.Branch(), b.Branch()))
@@ -113,20 +118,44 @@ func (c *Cluster) Edit(ctx context.Context, s Sandbox, change func(*v1alpha1.Age
 	})
 }
 
-// Await keeps s current until done, which sees only statuses that describe s's present spec or a later one.
+// Await keeps s current until done, which it calls when s or its pod changes.
+// done sees only statuses that describe s's present spec or a later one.
 func (c *Cluster) Await(ctx context.Context, s Sandbox, done func() (bool, error)) error {
-	generation, since := s.Generation, time.Now()
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		if err := c.refresh(ctx, s); err != nil {
+	return c.AwaitWithin(ctx, s, operatorTimeout, done)
+}
+
+// AwaitWithin is Await, with the time that the operator may take to notice s's present spec.
+func (c *Cluster) AwaitWithin(ctx context.Context, s Sandbox, timeout time.Duration, done func() (bool, error)) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(timeout, func() { cancel(ErrNoOperator) })
+	defer silence.Stop()
+	generation := s.Generation
+	return c.Until(ctx, func() (bool, error) {
+		if err := c.refresh(ctx, s); err != nil || s.Status.ObservedGeneration < generation {
 			return false, err
 		}
-		if s.Status.ObservedGeneration >= generation {
-			return done()
-		}
-		if time.Since(since) > operatorPatience {
-			return false, ErrNoOperator
-		}
-		return false, nil
-	})
-	return cmp.Or(ctx.Err(), err)
+		silence.Stop()
+		return done()
+	}, Source{&v1alpha1.AgentSandboxList{}, s.Name}, Source{&corev1.PodList{}, repo.ObjectName(s.Repo, s.Branch())})
+}
+
+// Wrap reads a sandbox's repository, which is zero if it is malformed. The operator reports that.
+func Wrap(object *v1alpha1.AgentSandbox) Sandbox {
+	r, _ := repo.Parse(object.Spec.Repo)
+	return Sandbox{object, r}
+}
+
+// Preview returns a spec as the API server would store it for s, with its defaults. It stores nothing.
+func (c *Cluster) Preview(ctx context.Context, s Sandbox, spec v1alpha1.AgentSandboxSpec) (v1alpha1.AgentSandboxSpec, error) {
+	changed, stored := s.DeepCopy(), s.DeepCopy()
+	changed.Spec, stored.Spec = spec, v1alpha1.AgentSandboxSpec{} // Decoding into a used spec would keep what has gone.
+	patch, err := client.MergeFrom(s.AgentSandbox).Data(changed)
+	if err == nil {
+		err = c.Patch(ctx, stored, client.RawPatch(types.MergePatchType, patch), client.DryRunAll)
+	}
+	if err != nil {
+		return spec, fmt.Errorf("try the change on sandbox %q: %w", s.Branch(), err)
+	}
+	return stored.Spec, nil
 }

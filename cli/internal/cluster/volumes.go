@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"cage.dev/cage/api/repo"
@@ -48,7 +48,7 @@ func (c *Cluster) Remove(ctx context.Context, s Sandbox) error {
 	if err := c.Get(ctx, c.key(repo.ObjectName(s.Repo, s.Branch())), pod); err != nil || !metav1.IsControlledBy(pod, s) {
 		return client.IgnoreNotFound(err)
 	}
-	return c.deleteAndWait(ctx, pod)
+	return c.deleteAndWait(ctx, pod, &corev1.PodList{})
 }
 
 // RemoveWorkspace deletes a workspace volume and the sidecars' volume beside it, and returns when they are gone.
@@ -57,7 +57,7 @@ func (c *Cluster) RemoveWorkspace(ctx context.Context, name string) error {
 		volume := &corev1.PersistentVolumeClaim{}
 		err := c.Get(ctx, c.key(name), volume)
 		if err == nil {
-			err = c.deleteAndWait(ctx, volume)
+			err = c.deleteAndWait(ctx, volume, &corev1.PersistentVolumeClaimList{})
 		}
 		if client.IgnoreNotFound(err) != nil {
 			return err
@@ -66,15 +66,17 @@ func (c *Cluster) RemoveWorkspace(ctx context.Context, name string) error {
 	return nil
 }
 
-func (c *Cluster) deleteAndWait(ctx context.Context, object client.Object) error {
+func (c *Cluster) deleteAndWait(ctx context.Context, object client.Object, kind client.ObjectList) error {
 	name, uid := object.GetName(), object.GetUID()
 	if err := c.Delete(ctx, object, client.Preconditions{UID: &uid}); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete %q: %w", name, err)
 	}
-	err := wait.PollUntilContextTimeout(ctx, pollInterval, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	err := c.Until(ctx, func() (bool, error) {
 		err := c.Get(ctx, c.key(name), object)
 		return apierrors.IsNotFound(err) || object.GetUID() != uid, client.IgnoreNotFound(err)
-	})
+	}, Source{kind, name})
 	if err != nil {
 		return fmt.Errorf("wait for %q to go: %w", name, err)
 	}
@@ -97,4 +99,46 @@ func (c *Cluster) Unlimited(ctx context.Context) (bool, error) {
 	return len(own) == 0 || slices.ContainsFunc(volumes.Items, func(v corev1.PersistentVolume) bool {
 		return own[v.Spec.StorageClassName] && !metav1.HasAnnotation(v.ObjectMeta, v1alpha1.LimitedAnnotation)
 	}), nil
+}
+
+// Workspace is one element of "cage workspaces --json". Scripts rely on its fields.
+type Workspace struct {
+	Name    string    `json:"name"`
+	Repo    string    `json:"repo"`
+	Branch  string    `json:"branch"`
+	Created time.Time `json:"created"`
+	// Expires is set if "cage delete" has set the workspace aside.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+func workspaceOf(volume corev1.PersistentVolumeClaim) Workspace {
+	notes := volume.Annotations
+	w := Workspace{Name: volume.Name, Repo: notes[v1alpha1.RepoAnnotation], Branch: notes[v1alpha1.BranchAnnotation], Created: volume.CreationTimestamp.UTC()}
+	w.Expires, _ = time.Parse(time.RFC3339, notes[v1alpha1.ExpiresAnnotation]) // Without one that can be read, it never expires.
+	return w
+}
+
+// LeftWorkspaces lists the workspaces that no sandbox wants, and that the next one on their branch would get.
+func (c *Cluster) LeftWorkspaces(ctx context.Context) ([]Workspace, error) {
+	volumes, volumesErr := c.workspaceVolumes(ctx)
+	sandboxes, err := c.Sandboxes(ctx)
+	left := []Workspace{}
+	for _, volume := range volumes {
+		wanted := slices.ContainsFunc(sandboxes, func(s Sandbox) bool {
+			return repo.ObjectName(s.Repo, s.Branch()) == volume.Labels[v1alpha1.WorkspaceLabel]
+		})
+		if !wanted && !metav1.HasAnnotation(volume.ObjectMeta, v1alpha1.ExpiresAnnotation) {
+			left = append(left, workspaceOf(volume))
+		}
+	}
+	return left, cmp.Or(volumesErr, err)
+}
+
+// LeftWorkspace names the one that a new sandbox on s's branch would get, or is "".
+func (c *Cluster) LeftWorkspace(ctx context.Context, s Sandbox) (string, error) {
+	left, err := c.LeftWorkspaces(ctx)
+	if i := slices.IndexFunc(left, func(w Workspace) bool { return w.Repo == s.Repo.URL() && w.Branch == s.Branch() }); i >= 0 {
+		return left[i].Name, err
+	}
+	return "", err
 }

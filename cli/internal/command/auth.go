@@ -5,38 +5,38 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os/exec"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"cage.dev/cage/api/credential"
-	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
-	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/auth"
+	"cage.dev/cage/cli/internal/checkout"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/spec"
+	"cage.dev/cage/cli/internal/ui"
 )
 
-func (a *app) newAuth() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "auth",
-		Short:   "Manage the credentials that the sidecars hold for the agents",
-		Example: "  cage auth set github --from-gh\n  cage auth list",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(a.newAuthSet(), a.newAuthList(), a.newAuthRemove())
-	return cmd
+func newAuth(e *env) *cobra.Command {
+	return group(&cobra.Command{
+		Use:        "auth",
+		Short:      "Manage the credentials that the sidecars hold for the agents",
+		Example:    "  cage auth set github --from-gh\n  cage auth list",
+		SuggestFor: []string{"login"},
+	}, newAuthSet(e), newAuthList(e), newAuthRemove(e))
 }
 
-func (a *app) newAuthSet() *cobra.Command {
+func openCredentials(ctx context.Context, e *env) (auth.Store, error) {
+	c, err := e.deps.Connect(e.selection(), ctx)
+	if err != nil {
+		return auth.Store{}, err
+	}
+	return auth.Open(ctx, c)
+}
+
+func newAuthSet(e *env) *cobra.Command {
 	var (
 		o      spec.ScopeOptions
 		fromGH bool
@@ -52,26 +52,23 @@ within seconds. Where several of one name cover a repository, the narrowest wins
   cage auth set anthropic
   cage auth set npm --host npm.example.com --env NPM_TOKEN --repo 'acme/*'
   cage auth set work --git --host git.example.com`,
-		Args: needs("NAME"),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		Args: cobra.MatchAll(needs("NAME"), func(cmd *cobra.Command, args []string) (err error) {
 			o.Name = args[0]
 			if len(o.Hosts) > 0 && !o.Git && len(o.Repos) == 0 {
-				here, _ := a.checkout(cmd.Context())
-				if r := cmp.Or(here.Repo, here.Local); r != (repo.Repo{}) {
-					o.Repos = []string{r.URL()}
+				if here, _ := checkout.Locate(cmd.Context(), e.deps.Dir, ""); here.Dir() != "" {
+					o.Repos = []string{here.Any().URL()}
 				}
 			}
-			if o.Until, err = until(cmd); err == nil {
-				_, err = spec.Scope(o, "")
+			if fromGH && o.Name != credential.GitHub {
+				return errors.New("--from-gh goes with the name github")
 			}
-			if err == nil && fromGH && o.Name != credential.GitHub {
-				err = errors.New("--from-gh goes with the name github")
+			if o.Until, err = until(cmd); err != nil {
+				return err
 			}
-			if err != nil {
-				return usageError{err}
-			}
-			return a.authSet(cmd.Context(), o, fromGH)
-		},
+			_, err = spec.Scope(o, "")
+			return err
+		}),
+		RunE: func(cmd *cobra.Command, _ []string) error { return setCredential(cmd.Context(), e, o, fromGH) },
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.Repos, "repo", nil, "only for sandboxes of this `pattern`: OWNER/NAME or OWNER/* (repeatable; default: all, but for a token of your own, this checkout's; '*' is all)")
@@ -87,178 +84,125 @@ within seconds. Where several of one name cover a repository, the narrowest wins
 	return cmd
 }
 
-func (a *app) authSet(ctx context.Context, o spec.ScopeOptions, fromGH bool) error {
-	c, stored, err := a.credentials(ctx) // First, so that nobody pastes a token who may not store it.
+func setCredential(ctx context.Context, e *env, o spec.ScopeOptions, fromGH bool) error {
+	store, err := openCredentials(ctx, e)
 	if err != nil {
 		return err
 	}
-	value, err := a.readValue(ctx, o.Name, fromGH)
+	value, err := readCredential(ctx, e, o.Name, fromGH)
 	if err != nil {
 		return err
 	}
-	scope, err := spec.Scope(o, value)
-	if err != nil {
+	cred := credential.Credential{Value: strings.TrimSpace(value)}
+	if cred.Scope, err = spec.Scope(o, cred.Value); err != nil {
 		return err
 	}
-	cred := credential.Credential{Scope: scope, Value: value}
 	if err := cred.Check(); err != nil {
-		return hint.With(err, "pass the token alone on stdin, as in: %s < FILE", a.line("auth", "set", o.Name))
+		return hint.With(err, "pass the token alone on stdin, as in: %s < FILE", e.cage("auth", "set", o.Name))
 	}
-	for _, other := range stored {
-		if other.Kind == credential.Forge && scope.Kind != credential.Forge && policy.Overlaps(other.GitHostname(), scope.Hosts) {
-			return hint.With(fmt.Errorf("host %q is a forge, whose token only the dispatcher may hold", other.GitHostname()), "add --git")
-		}
-	}
-	if err := c.SetCredential(ctx, cred); err != nil {
+	wider, err := store.Set(ctx, cred)
+	if err != nil {
 		return err
 	}
-	a.say("Stored %q for %s, for sandboxes of %s.", o.Name, strings.Join(scope.Hosts, ", "), describeRepos(scope.Repos))
-	for _, other := range wider(stored, scope) {
-		a.say("Another %q remains for %s. Remove it with: %s", other.Name, describeRepos(other.Repos), a.removeLine(other.Scope))
+	e.Say("Stored %q for %s, for sandboxes of %s.", o.Name, strings.Join(cred.Hosts, ", "), describeRepos(cred.Repos))
+	for _, other := range wider {
+		e.Say("Another %q remains for %s. Remove it with: %s", other.Name, describeRepos(other.Repos), removeCommand(e, other.Scope))
 	}
 	return nil
 }
 
-// wider returns the other credentials that sandboxes of scope's repositories hold, were it not there.
-func wider(stored []cluster.Stored, scope credential.Scope) []cluster.Stored {
-	return slices.DeleteFunc(slices.Clone(stored), func(other cluster.Stored) bool {
-		rivals := other.Name == scope.Name || (other.Kind == credential.Forge && scope.Kind == credential.Forge && slices.Equal(other.Hosts, scope.Hosts))
-		covers := func(p repo.Pattern) bool {
-			return slices.ContainsFunc(other.Repos, func(o repo.Pattern) bool { return o.Covers(p) })
-		}
-		return other.Fault != nil || other.SecretName() == scope.SecretName() || !rivals || !slices.ContainsFunc(scope.Repos, covers)
-	})
-}
-
-func (a *app) removeLine(scope credential.Scope) string {
-	words := []string{"auth", "remove", scope.Name}
-	for _, p := range scope.Repos {
-		words = append(words, "--repo", string(p))
-	}
-	return a.line(words...)
-}
-
-func (a *app) readValue(ctx context.Context, name string, fromGH bool) (string, error) {
+func readCredential(ctx context.Context, e *env, name string, fromGH bool) (string, error) {
 	if fromGH {
 		token, err := exec.CommandContext(ctx, "gh", "auth", "token", "--hostname", repo.GitHub).Output()
 		if err != nil {
 			return "", hint.With(fmt.Errorf(`run "gh auth token": %w`, err), `log in with "gh auth login", or pass a token on stdin`)
 		}
-		return strings.TrimSpace(string(token)), nil
+		return string(token), nil
 	}
-	read := func() (string, error) {
-		// A file saved on Windows may start with a byte-order mark, and be UTF-16.
-		value, err := io.ReadAll(io.LimitReader(transform.NewReader(a.In, unicode.BOMOverride(transform.Nop)), 2*credential.MaxValue))
-		return string(value), err
-	}
-	fd := int(a.In.Fd())
-	if state, err := term.GetState(fd); err == nil {
-		fmt.Fprintf(a.Err, "Paste the %s credential (it will not be shown): ", name)
-		defer fmt.Fprintln(a.Err)
-		defer func() { _ = term.Restore(fd, state) }() // Ctrl-C must not leave the echo off.
-		read = func() (string, error) {
-			value, err := term.ReadPassword(fd)
-			return string(value), err
-		}
-	}
-	value, err := interruptibly(ctx, read)
+	value, err := e.ReadSecret(ctx, "Paste the "+name+" credential (it will not be shown): ", 2*credential.MaxValue)
 	if err != nil {
 		return "", fmt.Errorf("read the credential: %w", err)
 	}
-	return strings.TrimSpace(value), nil
+	return value, nil
 }
 
-func (a *app) newAuthList() *cobra.Command {
+func removeCommand(e *env, scope credential.Scope) string {
+	words := []string{"auth", "remove", scope.Name}
+	for _, p := range scope.Repos {
+		words = append(words, "--repo", string(p))
+	}
+	return e.cage(words...)
+}
+
+func newAuthList(e *env) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "list",
+		Aliases: []string{"ls"},
 		Short:   "List the credentials, without their values",
 		Example: "  cage auth list",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.authList(cmd.Context(), asJSON) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return listCredentials(cmd.Context(), e, asJSON) },
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	return cmd
 }
 
-func (a *app) authList(ctx context.Context, asJSON bool) error {
-	_, stored, err := a.credentials(ctx)
+func listCredentials(ctx context.Context, e *env, asJSON bool) error {
+	store, err := openCredentials(ctx, e)
 	if err != nil {
 		return err
 	}
 	scopes := []credential.Scope{}
 	rows := [][]string{{"NAME", "HOSTS", "REPOSITORIES", "VARIABLE", "EXPIRES"}}
-	for _, s := range stored {
+	for _, s := range store.All {
 		if s.Fault != nil {
-			a.say("cage: warning: %v; no sandbox gets it, or a wider one in its place", s.Fault)
+			e.Warn("%v; no sandbox gets it, or a wider one in its place", s.Fault)
 			continue
 		}
-		variable, expires := s.Env, "never"
-		if variable == "" {
-			variable = "-"
-		}
+		expires := "never"
 		if !s.ExpiresAt.IsZero() {
-			expires = s.ExpiresAt.Local().Format(time.DateTime)
+			expires = localTime(s.ExpiresAt)
 		}
 		scopes = append(scopes, s.Scope)
-		rows = append(rows, []string{s.Name, strings.Join(s.Hosts, ", "), describeRepos(s.Repos), variable, expires})
+		rows = append(rows, []string{s.Name, strings.Join(s.Hosts, ", "), describeRepos(s.Repos), cmp.Or(s.Env, "-"), expires})
 	}
 	if asJSON {
-		return printJSON(a.Out, scopes)
+		return ui.JSON(e.Out, scopes)
 	}
-	return printTable(a.Out, rows)
+	return e.Out.Table(rows)
 }
 
-func (a *app) newAuthRemove() *cobra.Command {
+func newAuthRemove(e *env) *cobra.Command {
 	var repos []string
 	cmd := &cobra.Command{
 		Use:     "remove NAME",
+		Aliases: []string{"rm", "delete"},
 		Short:   "Remove a credential, from running sandboxes too",
 		Example: "  cage auth remove npm\n  cage auth remove github --repo 'client/*'",
-		Args:    needs("NAME"),
-		RunE:    func(cmd *cobra.Command, args []string) error { return a.authRemove(cmd.Context(), args[0], repos) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return removeCredential(cmd.Context(), e, args[0], repos)
+		},
 	}
 	cmd.Flags().StringArrayVar(&repos, "repo", nil, "only the one that was set with this `pattern` (repeatable; default: all of that name)")
 	return cmd
 }
 
-func (a *app) authRemove(ctx context.Context, name string, repos []string) error {
-	c, stored, err := a.credentials(ctx)
+func removeCredential(ctx context.Context, e *env, name string, repos []string) error {
+	store, err := openCredentials(ctx, e)
 	if err != nil {
 		return err
 	}
-	missing := hint.With(fmt.Errorf("no such credential: %q", name), "see them all with: %s", a.line("auth", "list"))
-	var removed, left []cluster.Stored
-	for _, s := range stored {
-		patterns, err := spec.Patterns(repos, s.Scope)
-		if err != nil && s.Name == name {
-			return usageError{err}
-		}
-		if s.Name != name || (len(repos) > 0 && !slices.Equal(patterns, s.Repos)) {
-			left = append(left, s)
-			continue
-		}
-		if err := c.RemoveCredential(ctx, s); err != nil {
-			return err
-		}
-		missing, removed = nil, append(removed, s)
-		a.say("Removed %q for sandboxes of %s.", name, cmp.Or(describeRepos(s.Repos), "repositories that could not be read"))
+	removed, instead, err := store.Remove(ctx, name, repos)
+	if errors.Is(err, auth.ErrNotFound) {
+		return hint.With(err, "see them all with: %s", e.cage("auth", "list"))
 	}
 	for _, s := range removed {
-		for _, other := range wider(left, s.Scope) {
-			a.say("Those sandboxes now get the %q that is for %s. Remove it with: %s", other.Name, describeRepos(other.Repos), a.removeLine(other.Scope))
-		}
+		e.Say("Removed %q for sandboxes of %s.", name, cmp.Or(describeRepos(s.Repos), "repositories that could not be read"))
 	}
-	return missing
-}
-
-func (a *app) credentials(ctx context.Context) (*cluster.Cluster, []cluster.Stored, error) {
-	c, err := a.connect()
-	if err != nil {
-		return nil, nil, err
+	for _, other := range instead {
+		e.Say("Those sandboxes now get the %q that is for %s. Remove it with: %s", other.Name, describeRepos(other.Repos), removeCommand(e, other.Scope))
 	}
-	stored, err := c.Credentials(ctx)
-	return c, stored, err
+	return err
 }
 
 func describeRepos(patterns []repo.Pattern) string {

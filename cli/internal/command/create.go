@@ -4,49 +4,51 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
+	"cage.dev/cage/cli/internal/hint"
+	"cage.dev/cage/cli/internal/plan"
+	"cage.dev/cage/cli/internal/sandbox"
 	"cage.dev/cage/cli/internal/spec"
+	"cage.dev/cage/cli/internal/ui"
 )
 
 // sandboxFlags describe a new sandbox, for "create" and "run".
 type sandboxFlags struct {
 	spec.Options
-	carry, adopt, yes bool
+	sandbox.CreateOptions
 }
 
-func (f *sandboxFlags) register(flags *pflag.FlagSet) {
-	f.registerSettings(flags)
-	flags.BoolVar(&f.carry, "carry", false, "copy your instructions, skills and commands for the agent, never your credentials")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "say yes to every question: accept .cage.yaml, adopt the branch, leave unpushed commits behind")
-	flags.BoolVar(&f.adopt, "adopt", false, "go on from the branch as it is, whoever made it and whatever it started from")
+func (f *sandboxFlags) register(e *env, flags *pflag.FlagSet) {
+	settingsFlags(flags, &f.Options)
+	flags.BoolVar(&f.Carry, "carry", false, "copy in your instructions, skills and commands for the agent, never your credentials")
+	flags.BoolVarP(&e.Yes, "yes", "y", false, "say yes to every question: accept .cage.yaml, adopt the branch, leave unpushed commits behind")
+	flags.BoolVar(&f.Adopt, "adopt", false, "go on from the branch as it is, whoever made it and whatever it started from")
 }
 
-// registerSettings adds the flags that win over the files.
-func (f *sandboxFlags) registerSettings(flags *pflag.FlagSet) {
-	flags.StringVar(&f.Base, "base", "", "branch, tag or commit (`ref`) to start from (default: the default branch)")
-	flags.StringVar(&f.Agent, "agent", "", "claude (default), codex, gemini, none, or the `name` or file of a profile of yours")
-	flags.StringVar(&f.Network, "network", "", "`mode`: restrict-writes (default), allowlist or open")
-	flags.StringArrayVar(&f.Allow, "allow", nil, "`host` or *.suffix to allow (repeatable)")
-	flags.StringArrayVar(&f.Deny, "deny", nil, "`host` or *.suffix to deny (repeatable)")
-	flags.StringVar(&f.Image, "image", "", "agent's image (`ref`), with a shell and git")
-	flags.StringVar(&f.CPU, "cpu", "", "most `cores` that the agent can use (default 2)")
-	flags.StringVar(&f.Memory, "memory", "", "most memory (`size`) that the agent can use (default 4Gi)")
-	flags.StringVar(&f.Disk, "disk", "", "`size` of the volume with /workspace, the home folder and /tmp (default 20Gi)")
+// settingsFlags adds the flags that win over the files.
+func settingsFlags(flags *pflag.FlagSet, o *spec.Options) {
+	flags.StringVar(&o.Base, "base", "", "branch, tag or commit (`ref`) to start from (default: the default branch)")
+	flags.StringVar(&o.Agent, "agent", "", "claude (default), codex, gemini, none, or the `name` or file of a profile of yours")
+	flags.StringVar(&o.Network, "network", "", "`mode`: restrict-writes (default), allowlist or open")
+	flags.StringArrayVar(&o.Allow, "allow", nil, "`host` or *.suffix to allow (repeatable)")
+	flags.StringArrayVar(&o.Deny, "deny", nil, "`host` or *.suffix to deny (repeatable)")
+	flags.StringVar(&o.Image, "image", "", "agent's image (`ref`), with a shell and git")
+	flags.StringVar(&o.CPU, "cpu", "", "most `cores` that the agent can use (default 2)")
+	flags.StringVar(&o.Memory, "memory", "", "most memory (`size`) that the agent can use (default 4Gi)")
+	flags.StringVar(&o.Disk, "disk", "", "`size` of the volume with /workspace, the home folder and /tmp (default 20Gi)")
 }
 
 type createFlags struct {
 	sandboxFlags
 	attach, dryRun bool
 	output         string
-	timeout        time.Duration
 }
 
-func (a *app) newCreate() *cobra.Command {
+func newCreate(e *env) *cobra.Command {
 	var f createFlags
 	cmd := &cobra.Command{
 		Use:   "create BRANCH",
@@ -56,66 +58,85 @@ at /workspace and the setup script done. Flags win over .cage.yaml and your conf
 It asks before it takes over a branch with someone else's commits, starts without commits
 that you have not pushed, or uses a .cage.yaml that you have not accepted. It gets the
 workspace that "kubectl delete" left on that branch, and never one that "cage delete" keeps.
-With --repo and a folder, the sandbox needs no forge: "cage pull" brings its branch home.`,
+With --repo and a folder, the sandbox needs no git host: "cage pull" fetches its branch.`,
 		Example: `  cage create fix-login --attach
   cage create fix-login --repo https://github.com/acme/app --network allowlist --allow '*.example.com'
   cage create experiment --repo .
   cage create fix-login --dry-run -o yaml`,
-		Args:              needs("BRANCH"),
+		SuggestFor:        []string{"new", "add"},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if !slices.Contains([]string{"", "yaml", "json"}, f.output) || (f.output != "" && !f.dryRun) {
+				return hint.Usage(errors.New("-o takes yaml or json, and goes with --dry-run"))
+			}
 			f.Branch = args[0]
-			return a.create(cmd.Context(), f)
+			return create(cmd.Context(), e, f)
 		},
 	}
 	flags := cmd.Flags()
-	f.register(flags)
+	f.register(e, flags)
 	flags.BoolVar(&f.attach, "attach", false, "attach when it is ready")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the AgentSandbox, and make nothing")
 	flags.StringVarP(&f.output, "output", "o", "", "`format` for --dry-run: yaml (default) or json")
-	flags.DurationVar(&f.timeout, "timeout", defaultPatience, "how long to wait")
+	flags.DurationVar(&f.Timeout, "timeout", sandbox.StartTimeout, "how long to wait")
 	return cmd
 }
 
-func (a *app) create(ctx context.Context, f createFlags) error {
-	if !slices.Contains([]string{"", "yaml", "json"}, f.output) || (f.output != "" && !f.dryRun) {
-		return usageError{errors.New("-o takes yaml or json, and goes with --dry-run")}
-	}
-	p, err := a.plan(ctx, f.sandboxFlags)
+func create(ctx context.Context, e *env, f createFlags) error {
+	planner, err := e.planner(ctx)
 	if err != nil {
 		return err
 	}
-	if _, ok := a.terminal(); f.attach && !ok && !f.dryRun {
-		return a.needsTerminal(f.Branch)
+	planner.DryRun = f.dryRun
+	request, err := planner.NewBranch(ctx, f.Options)
+	if err != nil {
+		return err
 	}
-	if err := a.configure(ctx, &p, !f.dryRun); err != nil {
+	if f.attach && !f.dryRun && !e.Interactive() {
+		return errNeedsTerminal(e, f.Branch)
+	}
+	p, err := planner.Plan(ctx, request)
+	if err != nil {
 		return err
 	}
 	if f.dryRun {
-		if len(p.settings.Packages) > 0 {
-			a.say("cage: warning: this lacks the image with your packages, which only a real \"cage create\" builds")
-		}
-		if f.output == "json" {
-			return printJSON(a.Out, p.AgentSandbox)
-		}
-		document, err := yaml.Marshal(p.AgentSandbox)
-		if err == nil {
-			_, err = a.Out.Write(document)
-		}
-		return err
+		return printPlan(e, p, f.output)
 	}
-	c, err := a.connect()
+	svc, err := e.connectTo(ctx, e.selection(), planner)
 	if err != nil {
 		return err
 	}
-	if err := a.build(ctx, c, &p, f.timeout, a.Out); f.attach && errors.Is(err, errSetup) {
-		a.say("cage: warning: %v", err)
+	f.Ready = sayReady(e.Out)
+	s, err := svc.Create(ctx, p, f.CreateOptions)
+	if !f.attach {
+		return e.done(err, "Enter it with: %s", e.cage("attach", f.Branch))
+	}
+	if errors.Is(err, sandbox.ErrSetup) {
+		e.Warn("%v", err)
 	} else if err != nil {
 		return err
 	}
-	if f.attach {
-		return a.attach(ctx, c, p.Sandbox)
+	return s.Attach(ctx, e.Session)
+}
+
+func sayReady(out *ui.Stream) func(sandbox.Sandbox) {
+	return func(s sandbox.Sandbox) {
+		out.Line("Sandbox %q of %s is ready. Network mode: %s.", s.Branch(), s.Repo, s.Mode())
 	}
-	a.say("Enter it with: %s", a.line("attach", f.Branch))
-	return nil
+}
+
+func printPlan(e *env, p plan.Plan, format string) error {
+	if len(p.Settings.Packages) > 0 {
+		e.Warn(`this lacks the image with your packages, which only a real "cage create" builds`)
+	}
+	p.Object.Namespace = e.namespace
+	if format == "json" {
+		return ui.JSON(e.Out, p.Object)
+	}
+	document, err := yaml.Marshal(p.Object)
+	if err != nil {
+		return err
+	}
+	_, err = e.Out.Write(document)
+	return err
 }

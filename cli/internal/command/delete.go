@@ -1,21 +1,22 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"cage.dev/cage/cli/internal/cluster"
-	"cage.dev/cage/cli/internal/hint"
+	"cage.dev/cage/cli/internal/dialog"
+	"cage.dev/cage/cli/internal/sandbox"
+	"cage.dev/cage/cli/internal/ui"
 )
 
-type deleteFlags struct{ force, purge bool }
-
-func (a *app) newDelete() *cobra.Command {
-	var f deleteFlags
+func newDelete(e *env) *cobra.Command {
+	var force, purge bool
 	cmd := &cobra.Command{
 		Use:   "delete BRANCH",
 		Short: "Remove a sandbox, and keep its files for seven days",
@@ -24,105 +25,120 @@ brings it back. It refuses when the sandbox has uncommitted changes, stashes or 
 commits, or when it cannot look. The branch on the git host stays.
 With --purge the files go at once; so do those of a sandbox that is deleted already.`,
 		Example: "  cage delete fix-login\n  cage delete fix-login --purge",
-		Args:    needs("BRANCH"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, s, err := a.findOwn(cmd.Context(), args[0])
-			if f.purge && errors.Is(err, errNoSandbox) {
-				return a.purge(cmd.Context(), c, args[0], err)
+		Aliases: []string{"rm", "remove"},
+		RunE: e.onService(func(ctx context.Context, svc *sandbox.Service, args []string) error {
+			s, err := svc.FindOwn(ctx, args[0])
+			if purge && errors.Is(err, sandbox.ErrNotFound) {
+				return purgeDeleted(ctx, e, svc, args[0], err)
 			} else if err != nil {
 				return err
 			}
-			return a.delete(cmd.Context(), c, s, f)
-		},
+			keptUntil, err := s.Delete(ctx, force, purge)
+			if keptUntil.IsZero() {
+				return e.done(err, "Sandbox %q of %s is deleted for good.", s.Branch(), s.Repo)
+			}
+			return e.done(err, "Sandbox %q of %s is deleted. Until %s, this brings it back: %s", s.Branch(), s.Repo, localTime(keptUntil), s.Command("restore"))
+		}),
 	}
-	cmd.Flags().BoolVar(&f.force, "force", false, "do not look for work that exists nowhere else")
-	cmd.Flags().BoolVar(&f.purge, "purge", false, "free its space at once; this cannot be undone")
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "do not look for work that exists nowhere else")
+	cmd.Flags().BoolVar(&purge, "purge", false, "free its space at once; this cannot be undone")
 	return cmd
 }
 
-func (a *app) delete(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, f deleteFlags) error {
-	volume, err := c.HeldWorkspace(ctx, s)
-	if err != nil {
-		return err
+// purgeDeleted returns missing if no sandbox was deleted from the branch.
+func purgeDeleted(ctx context.Context, e *env, svc *sandbox.Service, branch string, missing error) error {
+	purged, err := svc.Purge(ctx, branch)
+	for _, d := range purged {
+		e.Say("Sandbox %q of %s, deleted %s, is gone for good.", d.Branch(), d.Repo, localTime(d.At))
 	}
-	if volume != "" && !f.force {
-		if err := a.checkSaved(ctx, c, s); err != nil {
-			return err
-		}
-	}
-	if volume == "" || f.purge {
-		if err := a.discard(ctx, c, s, volume); err != nil {
-			return err
-		}
-		a.say("Sandbox %q of %s is deleted for good.", s.Branch(), s.Repo)
-		return nil
-	}
-	if err := c.KeepTmp(ctx, s); err != nil && !f.force {
-		return hint.With(err, "add --force to delete it all the same")
-	}
-	expires, err := c.SetAside(ctx, s, volume)
-	if err != nil {
-		return err
-	}
-	a.say("Sandbox %q of %s is deleted. Until %s, this brings it back: %s",
-		s.Branch(), s.Repo, expires.Local().Format(time.DateTime), a.lineFor(ctx, s)("restore", s.Branch()))
-	return nil
-}
-
-// discard removes s and, if one is named, its workspace volume.
-func (a *app) discard(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, volume string) error {
-	if err := c.Remove(ctx, s); err != nil || volume == "" {
-		return err
-	}
-	return c.RemoveWorkspace(ctx, volume)
-}
-
-// checkSaved returns nil if s holds no work that exists nowhere else.
-func (a *app) checkSaved(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-	var work []string
-	look := func() (err error) {
-		work, err = a.unsaved(ctx, c, s)
-		return err
-	}
-	var err error
-	if s.Stopped() {
-		err = a.awake(ctx, c, s, look)
-	} else {
-		err = look() // One that is still cloning is not waited for.
-	}
-	if err != nil {
-		return hint.With(fmt.Errorf("cannot look for unsaved work in sandbox %q: %w", s.Branch(), err), "try again once it can run, or add --force")
-	}
-	for _, item := range work {
-		a.say("%s", item)
-	}
-	if len(work) > 0 {
-		return hint.With(fmt.Errorf("sandbox %q of %s has work that exists nowhere else", s.Branch(), s.Repo), "push it, or add --force")
-	}
-	return nil
-}
-
-// unsaved lists the work that would go with a sandbox. With no forge, that includes what it has pushed and nobody has pulled.
-func (a *app) unsaved(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) ([]string, error) {
-	work, err := c.Unsaved(ctx, s)
-	if err != nil || !s.Repo.IsLocal() {
-		return work.Items, err
-	}
-	tip, err := pushedTip(ctx, c, s)
-	if here, _ := a.checkout(ctx); tip != "" && (!here.Is(s.Repo) || !here.Holds(ctx, tip)) {
-		work.Items = append(work.Items, fmt.Sprintf("not pulled into this folder: %.12s (%s)", tip, a.line("pull", s.Branch())))
-	}
-	return work.Items, err
-}
-
-// purge frees the space of the sandboxes that were deleted from a branch. Without one, it returns missing.
-func (a *app) purge(ctx context.Context, c *cluster.Cluster, branch string, missing error) error {
-	copies, err := a.findDeleted(ctx, c, branch, missing)
-	for _, d := range copies {
-		if err := c.RemoveWorkspace(ctx, d.Workspace.Name); err != nil {
-			return err
-		}
-		a.say("Sandbox %q of %s, deleted %s, is gone for good.", d.Branch(), d.Repo, d.At.Local().Format(time.DateTime))
+	if len(purged) == 0 {
+		return cmp.Or(err, missing)
 	}
 	return err
+}
+
+func newRestore(e *env) *cobra.Command {
+	var volume string
+	cmd := &cobra.Command{
+		Use:   "restore BRANCH",
+		Short: "Bring back a deleted sandbox",
+		Long: `Bring back the sandbox that was last deleted from a branch, with its files, conversations,
+log and rules, and start it. "cage workspaces --deleted" lists those that are kept.`,
+		Example:           "  cage restore fix-login",
+		SuggestFor:        []string{"undo", "undelete"},
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: e.onService(func(ctx context.Context, svc *sandbox.Service, args []string) error {
+			s, err := svc.Restore(ctx, args[0], volume)
+			if err == nil {
+				e.Out.Line("Sandbox %q of %s is restored and ready. Network mode: %s.", s.Branch(), s.Repo, s.Mode())
+			}
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&volume, "volume", "", "restore the one on this `volume`, and not the last")
+	return cmd
+}
+
+func newWorkspaces(e *env) *cobra.Command {
+	var asJSON, ofDeleted, force bool
+	cmd := &cobra.Command{
+		Use:   "workspaces",
+		Short: "List the workspaces that outlived their sandboxes",
+		Long: `List the workspaces that "kubectl delete" left. A new sandbox on the same branch gets its
+workspace back. With --deleted, list those that "cage delete" keeps for "cage restore".`,
+		Example: "  cage workspaces\n  cage workspaces --deleted",
+		RunE: e.onService(func(ctx context.Context, svc *sandbox.Service, _ []string) error {
+			shown, deleted, err := svc.Workspaces(ctx)
+			if err != nil {
+				return err
+			}
+			if ofDeleted {
+				shown = deleted
+			} else if len(deleted) > 0 && !asJSON {
+				defer e.Say("See the %s that can be restored with: %s", dialog.Count(len(deleted), "deleted one"), e.cage("workspaces", "--deleted"))
+			}
+			if asJSON {
+				return ui.JSON(e.Out, shown)
+			}
+			return printWorkspaces(e, shown, ofDeleted)
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	cmd.Flags().BoolVar(&ofDeleted, "deleted", false, "list those of deleted sandboxes, which can be restored")
+	remove := &cobra.Command{
+		Use:     "remove BRANCH",
+		Aliases: []string{"delete", "rm"},
+		Short:   "Remove such a workspace, with whatever work is in it",
+		Long:    "Remove such a workspace, with whatever work is in it. The name of a volume can stand for BRANCH.",
+		Example: "  cage workspaces remove fix-login --force",
+		RunE: e.onService(func(ctx context.Context, svc *sandbox.Service, args []string) error {
+			w, err := svc.RemoveWorkspace(ctx, args[0], force)
+			return e.done(err, "Workspace %q of %s is removed.", w.Branch, w.Repo)
+		}),
+	}
+	remove.Flags().BoolVar(&force, "force", false, "remove it, though cage cannot look inside")
+	cmd.AddCommand(remove)
+	return cmd
+}
+
+func printWorkspaces(e *env, shown []cluster.Workspace, ofDeleted bool) error {
+	none, last := "No workspace is without its sandbox.", "AGE"
+	if ofDeleted {
+		none, last = "No deleted sandbox is kept.", "KEPT UNTIL"
+	}
+	if len(shown) == 0 {
+		e.Say("%s", none)
+		return nil
+	}
+	rows := [][]string{{"BRANCH", "REPOSITORY", "VOLUME", last}}
+	for _, w := range shown {
+		when := duration.HumanDuration(time.Since(w.Created))
+		if ofDeleted && w.Expires.IsZero() {
+			when = "removed"
+		} else if ofDeleted {
+			when = localTime(w.Expires)
+		}
+		rows = append(rows, []string{w.Branch, w.Repo, w.Name, when})
+	}
+	return e.Out.Table(rows)
 }

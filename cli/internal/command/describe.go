@@ -14,20 +14,30 @@ import (
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/dialog"
+	"cage.dev/cage/cli/internal/sandbox"
+	"cage.dev/cage/cli/internal/ui"
 )
 
-func (a *app) newDescribe() *cobra.Command {
-	return a.onSandbox(&cobra.Command{
-		Use:     "describe BRANCH",
-		Short:   "Show a sandbox's state, and its policy in words",
-		Example: "  cage describe fix-login",
-	}, func(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-		defer a.warnOfFullDisks(ctx, c, s)
-		return a.describe(s)
-	})
+func newDescribe(e *env) *cobra.Command {
+	return &cobra.Command{
+		Use:        "describe BRANCH",
+		Short:      "Show a sandbox's state, and its policy in words",
+		Example:    "  cage describe fix-login",
+		SuggestFor: []string{"show", "inspect", "info"},
+		RunE: e.onService(func(ctx context.Context, svc *sandbox.Service, args []string) error {
+			s, err := svc.Find(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			defer svc.WarnOfFullDisks(ctx, s.Sandbox)
+			defer printPolicy(e.Out, s.Sandbox)
+			return e.Out.Table(describe(s.Sandbox))
+		}),
+	}
 }
 
-func (a *app) describe(s cluster.Sandbox) error {
+func describe(s cluster.Sandbox) [][]string {
 	item := summarize(s)
 	rows := [][]string{
 		{"Repository", item.Repo},
@@ -44,9 +54,9 @@ func (a *app) describe(s cluster.Sandbox) error {
 	if allowance := item.ReadAllowance; allowance != nil {
 		add("Read allowance", fmt.Sprintf("%.1f of %.1f KiB spent on reads of unlisted hosts", float64(allowance.Spent)/1024, float64(allowance.Limit)/1024))
 	}
-	add("Not pushed", unsavedInWords(s))
+	add("Not pushed", unsavedInWords(item.Agent))
 	if push := item.LastPush; push != nil {
-		add("Last push", fmt.Sprintf("%.12s at %s", push.Commit, push.Time.Local().Format(time.DateTime)))
+		add("Last push", fmt.Sprintf("%.12s at %s", push.Commit, localTime(push.Time.Time)))
 	}
 	if item.PullRequest != nil {
 		add("Pull request", item.PullRequest.URL+pullRequestEnd(item.PullRequest))
@@ -65,24 +75,26 @@ func (a *app) describe(s cluster.Sandbox) error {
 	for _, short := range s.Status.Shortages {
 		add("Ran out of", shortageInWords(short))
 	}
-	if err := printTable(a.Out, rows); err != nil || len(s.Status.Rules) == 0 {
-		return err
-	}
+	return rows
+}
 
+func printPolicy(out *ui.Stream, s cluster.Sandbox) {
+	if len(s.Status.Rules) == 0 {
+		return
+	}
 	title := "Policy, in force:"
 	switch enforced := s.Condition(v1alpha1.ConditionPolicyEnforced); {
-	case item.State == v1alpha1.PhaseSuspended:
+	case s.Status.Phase == v1alpha1.PhaseSuspended:
 		title = "Policy, in force from the next start:"
 	case enforced.ObservedGeneration != s.Generation:
 		title = "Policy, before a change that the operator has yet to see:"
 	case enforced.Status != metav1.ConditionTrue:
 		title = fmt.Sprintf("Policy, not confirmed (%s):", enforced.Message)
 	}
-	fmt.Fprintf(a.Out, "\n%s\n", plain.Line(title))
+	fmt.Fprintf(out, "\n%s\n", plain.Line(title))
 	for _, rule := range s.Status.Rules {
-		fmt.Fprintln(a.Out, "  -", plain.Line(rule))
+		out.Line("  - %s", rule)
 	}
-	return nil
 }
 
 // pullRequestEnd follows the number or URL of a pull request that is no longer open.
@@ -113,3 +125,13 @@ func agentInWords(agent *v1alpha1.AgentStatus, limit int) string {
 	}
 	return string(agent.State)
 }
+
+// unsavedInWords is the agent's last count of the work that only its workspace has, or "".
+func unsavedInWords(agent *v1alpha1.AgentStatus) string {
+	if agent == nil {
+		return ""
+	}
+	return strings.Trim(dialog.Count(agent.Unpushed, "commit")+", "+dialog.Count(agent.Uncommitted, "change"), ", ")
+}
+
+func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

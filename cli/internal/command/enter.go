@@ -7,11 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/cli/internal/hint"
+	"cage.dev/cage/cli/internal/sandbox"
 )
 
-func (a *app) newAttach() *cobra.Command {
+func newAttach(e *env) *cobra.Command {
 	return &cobra.Command{
 		Use:   "attach [BRANCH]",
 		Short: "Work with the agent on a terminal",
@@ -19,49 +20,31 @@ func (a *app) newAttach() *cobra.Command {
 and the agent, in its last conversation, if that is not running. Detach with Ctrl-b d:
 the agent goes on.`,
 		Example: "  cage attach fix-login",
-		Args:    cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			c, s, err := a.find(cmd.Context(), append(args, "")[0])
-			if err != nil {
-				return err
+		RunE: e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error {
+			if !e.Interactive() {
+				return errNeedsTerminal(e, s.Branch())
 			}
-			return a.attach(cmd.Context(), c, s)
-		},
+			return s.Attach(ctx, e.Session)
+		}),
 	}
 }
 
-func (a *app) attach(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-	if _, ok := a.terminal(); !ok {
-		return a.needsTerminal(s.Branch())
-	}
-	if err := a.wake(ctx, c, s); err != nil {
-		return err
-	}
-	if c.LacksKey(ctx, s) {
-		model := s.Profile().Model
-		a.say("This sandbox has no %s key for %s. Add one with: %s", model, s.Spec.Agent.Name, a.line("auth", "set", model))
-	}
-	return a.runIn(ctx, c, s, "attach")
+func errNeedsTerminal(e *env, branch string) error {
+	return hint.With(errors.New("attaching needs a terminal"), "from a script, use: %s", e.cage("exec", branch, "--", "CMD"))
 }
 
-func (a *app) needsTerminal(branch string) error {
-	return hint.With(errors.New("attaching needs a terminal"), "from a script, use: %s", a.line("exec", branch, "--", "CMD"))
-}
-
-func (a *app) newShell() *cobra.Command {
+func newShell(e *env) *cobra.Command {
 	return &cobra.Command{
-		Use:     "shell [BRANCH]",
-		Short:   "Open a shell of your own in a sandbox",
-		Example: "  cage shell fix-login",
-		Args:    cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.enter(cmd.Context(), append(args, "")[0], "shell")
-		},
+		Use:        "shell [BRANCH]",
+		Short:      "Open a shell of your own in a sandbox",
+		Example:    "  cage shell fix-login",
+		SuggestFor: []string{"sh", "bash", "ssh", "enter"},
+		RunE:       enter(e, agentcmd.Shell),
 	}
 }
 
-func (a *app) newExec() *cobra.Command {
-	return &cobra.Command{
+func newExec(e *env) *cobra.Command {
+	cmd := &cobra.Command{
 		Use:   "exec BRANCH -- CMD...",
 		Short: "Run a command in a sandbox",
 		Long: `Run a command in /workspace with the agent's environment. It gets stdin, and a
@@ -73,23 +56,23 @@ terminal if you have one, and cage exits with its status.`,
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.enter(cmd.Context(), args[0], append([]string{"exec"}, args[1:]...)...)
-		},
+		RunE: enter(e, agentcmd.Exec),
 	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return hint.With(err, "put -- before a command that has flags, as in: %s", e.cage("exec", "BRANCH", "--", "ls", "-la"))
+	})
+	return cmd
 }
 
-func (a *app) enter(ctx context.Context, name string, args ...string) error {
-	find := a.find
-	if input, err := a.In.Stat(); err == nil && input.Mode().IsRegular() && input.Size() > 0 {
-		find = a.findOwn // It copies a file in.
+// enter runs a verb in the sandbox that the first argument names, with the other arguments.
+func enter(e *env, verb agentcmd.Verb) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		on := e.onSandbox
+		if input, err := e.In.Stat(); err == nil && input.Mode().IsRegular() && input.Size() > 0 {
+			on = e.onOwnSandbox // It copies a file in.
+		}
+		return on(func(ctx context.Context, s sandbox.Sandbox) error {
+			return s.Enter(ctx, e.Session, verb, args[min(len(args), 1):]...)
+		})(cmd, args)
 	}
-	c, s, err := find(ctx, name)
-	if err == nil {
-		err = a.usable(ctx, c, s)
-	}
-	if err != nil {
-		return err
-	}
-	return a.runIn(ctx, c, s, args...)
 }

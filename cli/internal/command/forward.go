@@ -10,21 +10,16 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
-	"cage.dev/cage/cli/internal/cluster"
-	"cage.dev/cage/cli/internal/hint"
+	"cage.dev/cage/cli/internal/sandbox"
 )
 
-// portPair is a local port, which is 0 for any, and a port in the sandbox.
-type portPair struct{ local, remote uint16 }
-
-func (a *app) newPortForward() *cobra.Command {
+func newPortForward(e *env) *cobra.Command {
 	var (
 		bind  string
-		pairs []portPair
+		pairs []sandbox.Ports
 	)
-	cmd := a.onSandbox(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "port-forward BRANCH [LOCAL:]REMOTE...",
 		Short: "Reach a server in a sandbox from this machine",
 		Long: `Reach a server in a sandbox from this machine, until Ctrl-C. A LOCAL of 0 takes any free port.
@@ -44,14 +39,20 @@ of the cookies of your other local apps.`,
 			}
 			return nil
 		},
-	}, func(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-		return a.forward(ctx, c, s, bind, pairs)
-	})
+		RunE: e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error {
+			return untilCtrlC(ctx, s.Forward(ctx, bind, pairs, func(local net.Addr, remote uint16) {
+				e.Out.Line("Forwarding %s to port %d", local, remote)
+				if address, ok := ownAddress(s.Name, local); ok {
+					e.Say("Open %s", address)
+				}
+			}))
+		}),
+	}
 	cmd.Flags().StringVar(&bind, "bind", "127.0.0.1", "local `address` to listen on")
 	return cmd
 }
 
-func parsePorts(text string) (portPair, error) {
+func parsePorts(text string) (sandbox.Ports, error) {
 	localText, remoteText, both := strings.Cut(text, ":")
 	if !both {
 		remoteText = localText
@@ -59,50 +60,9 @@ func parsePorts(text string) (portPair, error) {
 	local, localErr := strconv.ParseUint("0"+localText, 10, 16)
 	remote, remoteErr := strconv.ParseUint(remoteText, 10, 16)
 	if localErr != nil || remoteErr != nil || remote == 0 {
-		return portPair{}, fmt.Errorf("invalid port %q: expected REMOTE or LOCAL:REMOTE, from 1 to 65535", text)
+		return sandbox.Ports{}, fmt.Errorf("invalid port %q: expected REMOTE or LOCAL:REMOTE, from 1 to 65535", text)
 	}
-	return portPair{uint16(local), uint16(remote)}, nil
-}
-
-func (a *app) forward(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, bind string, pairs []portPair) error {
-	if err := a.usable(ctx, c, s); err != nil {
-		return err
-	}
-	listeners := make([]net.Listener, len(pairs))
-	for i, pair := range pairs {
-		listener, err := net.Listen("tcp", net.JoinHostPort(bind, strconv.Itoa(int(pair.local))))
-		if err != nil {
-			return hint.With(err, "choose another local port, as in 0:%d", pair.remote)
-		}
-		defer listener.Close()
-		listeners[i] = listener
-	}
-	group, serving := errgroup.WithContext(ctx)
-	for i, listener := range listeners {
-		fmt.Fprintf(a.Out, "Forwarding %s to port %d\n", listener.Addr(), pairs[i].remote)
-		if address, ok := ownAddress(s.Name, listener.Addr()); ok {
-			a.say("Open %s", address)
-		}
-		context.AfterFunc(serving, func() { _ = listener.Close() })
-		group.Go(func() error {
-			for {
-				conn, err := listener.Accept()
-				if err != nil {
-					return err
-				}
-				go func() {
-					defer conn.Close()
-					if err := c.Forward(serving, s, pairs[i].remote, conn); err != nil {
-						a.say("cage: warning: %v", err)
-					}
-				}()
-			}
-		})
-	}
-	if err := group.Wait(); ctx.Err() == nil {
-		return err
-	}
-	return nil // Ctrl-C is how forwarding ends.
+	return sandbox.Ports{Local: uint16(local), Remote: uint16(remote)}, nil
 }
 
 // ownAddress names a listener after its sandbox, if browsers will find it under .localhost.

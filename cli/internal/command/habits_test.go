@@ -17,5 +17,5 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 			check(cmd)
 		}
 	}
-	check(Tree())
+	check(tree())
 }

@@ -9,41 +9,45 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/settings"
 	"cage.dev/cage/cli/internal/install"
-	"cage.dev/cage/cli/internal/instance"
 	"cage.dev/cage/cli/internal/spec"
 )
 
 // settingFlags are the flags of "cage install" that the cluster remembers.
 type settingFlags struct {
 	set    *pflag.FlagSet
-	uplink upFlags
+	uplink uplinkFlags
 
 	registry, pullSecret, storageClass, mode string
 	cidrs, denied                            []string
 	noPrivate, noRawTCP, noWaivers           bool
 }
 
-func (f *settingFlags) addTo(flags *pflag.FlagSet) {
+func (f *settingFlags) register(flags *pflag.FlagSet) {
 	f.set = flags
 	flags.StringVar(&f.registry, "registry", "", "where the images go (`ref`), such as registry.example.com/team (default on kind and k3s: into the nodes)")
 	flags.StringVar(&f.storageClass, "storage-class", "", "`name` of the StorageClass for new sandboxes (default: the cluster's)")
 	flags.StringVar(&f.pullSecret, "pull-secret", "", "Docker config.json `file` with the login that nodes pull the images with")
 	flags.StringSliceVar(&f.cidrs, "cluster-cidr", nil, "address `ranges` of nodes, pods and services, which then count as private")
-	flags.StringArrayVar(&f.uplink.extraCAs, "extra-ca", nil, "PEM `file` of root certificates that the sidecars also trust (repeatable)")
-	flags.StringVar(&f.uplink.proxy, "proxy", "", "`URL` of a company proxy for the sidecars")
-	flags.StringSliceVar(&f.uplink.noProxy, "no-proxy", nil, "`hosts` or *.suffixes to reach without that proxy; name the intranet's")
+	f.uplink.register(flags, "the sidecars")
 	flags.StringVar(&f.mode, "floor-mode", "", "loosest network `mode`: open, restrict-writes or allowlist")
 	flags.StringSliceVar(&f.denied, "floor-deny", nil, "`hosts` or *.suffixes that no sandbox may reach")
 	flags.BoolVar(&f.noPrivate, "floor-no-private", false, "let no sandbox reach private hosts")
 	flags.BoolVar(&f.noRawTCP, "floor-no-raw-tcp", false, "let no sandbox use raw TCP")
-	flags.BoolVar(&f.noWaivers, "floor-no-waivers", false, "let no finding of the secret scan be waived")
+	flags.BoolVar(&f.noWaivers, "floor-no-waivers", false, "allow no exception to the secret scan")
 }
 
-// applyTo changes what the flags name, and keeps the rest of s.
-func (f *settingFlags) applyTo(s *settings.Settings) error {
+// applyTo changes what the flags name, and keeps the rest of s. It returns the registry, if there is one.
+func (f *settingFlags) applyTo(s *settings.Settings) (install.Registry, error) {
+	registry, err := f.applyRegistry(s)
+	if err != nil {
+		return registry, err
+	}
+	return registry, f.applyPolicy(s)
+}
+
+func (f *settingFlags) applyPolicy(s *settings.Settings) error {
 	if f.set.Changed("storage-class") {
 		if s.StorageClass = nil; f.storageClass != "" {
 			s.StorageClass = &f.storageClass
@@ -59,40 +63,27 @@ func (f *settingFlags) applyTo(s *settings.Settings) error {
 			s.Uplink.ClusterCIDRs = append(s.Uplink.ClusterCIDRs, prefix.Masked().String())
 		}
 	}
-	record := instance.Record{Uplink: s.Uplink}
-	if err := f.uplink.applyTo(&record, f.set); err != nil {
+	if err := f.uplink.applyTo(&s.Uplink, f.set); err != nil {
 		return err
 	}
-	s.Uplink = record.Uplink
 	return f.applyFloor(&s.Floor)
 }
 
-func (f *settingFlags) applyFloor(floor *settings.Floor) (err error) {
-	if f.set.Changed("floor-mode") {
-		if floor.LoosestMode, err = spec.NetworkMode(f.mode); err != nil {
-			return fmt.Errorf("--floor-mode: %w", err)
-		}
+func (f *settingFlags) applyFloor(floor *settings.Floor) error {
+	mode, err := spec.NetworkMode(f.mode)
+	if err != nil {
+		return fmt.Errorf("--floor-mode: %w", err)
 	}
-	if f.set.Changed("floor-deny") {
-		floor.DeniedHosts = nil
-		for _, text := range f.denied {
-			pattern, err := policy.CanonicalPattern(text)
-			if err != nil {
-				return fmt.Errorf("--floor-deny: %w", err)
-			}
-			floor.DeniedHosts = append(floor.DeniedHosts, pattern)
-		}
-		floor.DeniedHosts = slices.Compact(slices.Sorted(slices.Values(floor.DeniedHosts)))
+	denied, err := hostPatterns("--floor-deny", f.denied)
+	if err != nil {
+		return err
 	}
-	if f.set.Changed("floor-no-private") {
-		floor.NoPrivate = f.noPrivate
-	}
-	if f.set.Changed("floor-no-raw-tcp") {
-		floor.NoRawTCP = f.noRawTCP
-	}
-	if f.set.Changed("floor-no-waivers") {
-		floor.NoWaivers = f.noWaivers
-	}
+	slices.Sort(denied)
+	setIfGiven(f.set, "floor-mode", &floor.LoosestMode, mode)
+	setIfGiven(f.set, "floor-deny", &floor.DeniedHosts, slices.Compact(denied))
+	setIfGiven(f.set, "floor-no-private", &floor.NoPrivate, f.noPrivate)
+	setIfGiven(f.set, "floor-no-raw-tcp", &floor.NoRawTCP, f.noRawTCP)
+	setIfGiven(f.set, "floor-no-waivers", &floor.NoWaivers, f.noWaivers)
 	return floor.Check()
 }
 

@@ -32,14 +32,11 @@ func TestAnUpgradeChangesOnlyWhatItsFlagsName(t *testing.T) {
 		"--registry=other.test":                 nil, // Refused: the nodes could not pull.
 	} {
 		var f settingFlags
-		f.addTo(pflag.NewFlagSet("install", pflag.ContinueOnError))
+		f.register(pflag.NewFlagSet("install", pflag.ContinueOnError))
 		got := installed(func(*settings.Settings) {})
 		err := f.set.Parse(strings.Fields(args))
 		if err == nil {
-			_, err = f.applyRegistry(&got)
-		}
-		if err == nil {
-			err = f.applyTo(&got)
+			_, err = f.applyTo(&got)
 		}
 		if (err != nil) != (change == nil) {
 			t.Errorf("%q: %v", args, err)

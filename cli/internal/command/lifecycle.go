@@ -2,126 +2,68 @@ package command
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
 
-	"cage.dev/cage/api/v1alpha1"
-	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/sandbox"
+	"cage.dev/cage/cli/internal/spec"
 )
 
-type sandboxAction func(context.Context, *cluster.Cluster, cluster.Sandbox) error
-
-// onSandbox makes cmd run on the sandbox that its first argument names.
-func (a *app) onSandbox(cmd *cobra.Command, run sandboxAction) *cobra.Command {
-	return runOn(a.find, cmd, run)
-}
-
-// onOwnSandbox is onSandbox by findOwn.
-func (a *app) onOwnSandbox(cmd *cobra.Command, run sandboxAction) *cobra.Command {
-	return runOn(a.findOwn, cmd, run)
-}
-
-func runOn(find func(context.Context, string) (*cluster.Cluster, cluster.Sandbox, error), cmd *cobra.Command, run sandboxAction) *cobra.Command {
-	if cmd.Args == nil {
-		cmd.Args = needs("BRANCH")
+func newStop(e *env) *cobra.Command {
+	return &cobra.Command{
+		Use:        "stop BRANCH",
+		Short:      "End a sandbox's processes, and keep its files",
+		Example:    "  cage stop fix-login",
+		SuggestFor: []string{"kill", "pause", "suspend"},
+		RunE:       e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error { return stop(ctx, e, s) }),
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, s, err := find(cmd.Context(), args[0])
-		if err != nil {
+}
+
+func stop(ctx context.Context, e *env, s sandbox.Sandbox) error {
+	return e.done(s.Stop(ctx), "Sandbox %q of %s is stopped, and its files are kept.", s.Branch(), s.Repo)
+}
+
+func newStart(e *env) *cobra.Command {
+	return &cobra.Command{
+		Use:        "start BRANCH",
+		Short:      "Start a stopped sandbox",
+		Example:    "  cage start fix-login",
+		SuggestFor: []string{"resume", "restart"},
+		RunE: e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error {
+			return e.done(s.Start(ctx), "Sandbox %q of %s is ready.", s.Branch(), s.Repo)
+		}),
+	}
+}
+
+func newResize(e *env) *cobra.Command {
+	var size *resource.Quantity
+	return &cobra.Command{
+		Use:     "resize BRANCH SIZE",
+		Short:   "Give a sandbox more disk",
+		Long:    `Grow the volume that holds /workspace, the home folder and /tmp. The agent goes on running.`,
+		Example: "  cage resize fix-login 40Gi",
+		Args: cobra.MatchAll(needs("BRANCH", "SIZE"), func(_ *cobra.Command, args []string) (err error) {
+			size, err = spec.DiskSize(args[1])
 			return err
-		}
-		return run(cmd.Context(), c, s)
+		}),
+		RunE: e.onOwnSandbox(func(ctx context.Context, s sandbox.Sandbox) error {
+			err := s.Resize(ctx, *size)
+			return e.done(err, "The disk of sandbox %q has %s.", s.Branch(), s.Status.WorkspaceSize)
+		}),
 	}
+}
+
+func newSetup(e *env) *cobra.Command {
+	var again bool
+	cmd := &cobra.Command{
+		Use:   "setup BRANCH",
+		Short: "Show the output of a sandbox's setup script, or run it again",
+		Long: `Show the output of a sandbox's setup script, and wait for it to end. It runs the script
+if this version has not run yet, and fails if the script did.`,
+		Example: "  cage setup fix-login\n  cage setup fix-login --again",
+		RunE:    e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error { return s.Setup(ctx, e.Out, again) }),
+	}
+	cmd.Flags().BoolVar(&again, "again", false, "run it even if it has run")
 	return cmd
-}
-
-func (a *app) newStop() *cobra.Command {
-	return a.onSandbox(&cobra.Command{
-		Use:     "stop BRANCH",
-		Short:   "End a sandbox's processes, and keep its files",
-		Example: "  cage stop fix-login",
-	}, a.stop)
-}
-
-func (a *app) newStart() *cobra.Command {
-	return a.onSandbox(&cobra.Command{
-		Use:     "start BRANCH",
-		Short:   "Start a stopped sandbox",
-		Example: "  cage start fix-login",
-	}, func(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-		if err := a.start(ctx, c, s); err != nil {
-			return err
-		}
-		a.say("Sandbox %q of %s is ready.", s.Branch(), s.Repo)
-		return nil
-	})
-}
-
-func (a *app) stop(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-	if err := c.KeepTmp(ctx, s); err != nil { // Stopping is also the brake, so nothing may hold it up.
-		a.say("cage: warning: %v", err)
-	}
-	if err := c.Edit(ctx, s, suspend(true)); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	err := c.Await(ctx, s, func() (bool, error) {
-		return s.Status.Phase == v1alpha1.PhaseSuspended || (s.Status.Phase == v1alpha1.PhaseFailed && s.Status.PodName == ""), nil
-	})
-	if err != nil {
-		return fmt.Errorf("wait for sandbox %q to stop: %w", s.Branch(), err)
-	}
-	a.say("Sandbox %q of %s is stopped, and its files are kept.", s.Branch(), s.Repo)
-	return nil
-}
-
-func (a *app) start(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-	if err := c.Edit(ctx, s, suspend(false)); err != nil {
-		return err
-	}
-	return a.awaitReady(ctx, c, s, defaultPatience)
-}
-
-// wake returns when commands can run in s, which it starts if need be.
-func (a *app) wake(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-	if s.Stopped() {
-		return a.start(ctx, c, s)
-	}
-	return a.usable(ctx, c, s)
-}
-
-// awake runs do with s running. A stopped sandbox stops again, unless someone has started it meanwhile.
-func (a *app) awake(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox, do func() error) (err error) {
-	if !s.Stopped() {
-		if err := a.usable(ctx, c, s); err != nil {
-			return err
-		}
-		return do()
-	}
-	a.say("Sandbox %q is stopped; starting it for a moment.", s.Branch())
-	release, err := c.Lease(ctx, s)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, release()) }()
-	if err := a.awaitReady(ctx, c, s, defaultPatience); err != nil {
-		// One that has failed may still run commands, so that its work can be rescued.
-		if agent, _ := c.Agent(ctx, s); agent != cluster.AgentReady {
-			return err
-		}
-	}
-	return do()
-}
-
-func suspend(suspended bool) func(*v1alpha1.AgentSandboxSpec) error {
-	return func(spec *v1alpha1.AgentSandboxSpec) error {
-		if spec.Suspended, spec.Agent.StopAfterRun = suspended, ""; suspended {
-			spec.Leases = nil
-		}
-		return nil
-	}
 }

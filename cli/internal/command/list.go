@@ -1,10 +1,10 @@
 package command
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"io"
+	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +15,8 @@ import (
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/sandbox"
+	"cage.dev/cage/cli/internal/ui"
 )
 
 // listed is one element of "cage list --json". Scripts rely on its fields.
@@ -38,74 +40,54 @@ type listed struct {
 	Created       time.Time             `json:"created"`
 }
 
-func (a *app) newList() *cobra.Command {
+func newList(e *env) *cobra.Command {
 	var asJSON, watch bool
 	cmd := &cobra.Command{
 		Use:     "list",
-		Aliases: []string{"ls"},
+		Aliases: []string{"ls", "ps"},
 		Short:   "List sandboxes, and what their agents are doing",
 		Example: "  cage list --watch\n  cage list --json --repo https://github.com/acme/app",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		RunE: e.onService(func(ctx context.Context, svc *sandbox.Service, _ []string) error {
 			if watch {
-				return a.watch(cmd.Context(), asJSON)
+				return untilCtrlC(ctx, watchList(ctx, e, svc, asJSON))
 			}
-			c, sandboxes, err := a.sandboxes(cmd.Context())
+			sandboxes, err := svc.List(ctx)
 			if err != nil {
 				return err
 			}
-			defer a.warnOfFullDisks(cmd.Context(), c, sandboxes...)
-			return a.printList(a.Out, sandboxes, asJSON)
-		},
+			defer svc.WarnOfFullDisks(ctx, sandboxes...)
+			return printList(e, sandboxes, asJSON)
+		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep it up to date, until Ctrl-C")
 	return cmd
 }
 
-// watch redraws a terminal each second. Anywhere else it prints the list again when a sandbox has changed.
-func (a *app) watch(ctx context.Context, asJSON bool) error {
-	c, only, err := a.connectTo(ctx)
-	if err != nil {
-		return err
+// watchList prints the list again when a sandbox has changed. A terminal is also redrawn now and then, for the ages.
+func watchList(ctx context.Context, e *env, svc *sandbox.Service, asJSON bool) error {
+	if asJSON || e.Out.Width() == 0 {
+		return svc.Watch(ctx, func(sandboxes []cluster.Sandbox) error { return printList(e, sandboxes, asJSON) })
 	}
-	_, redraws := a.screen(a.Out)
-	last := "never shown"
-	for tick := time.Tick(time.Second); ; {
-		sandboxes, err := a.sandboxesOf(ctx, c, only)
-		if ctx.Err() != nil {
-			return nil //nolint:nilerr // Ctrl-C is how watching ends.
-		} else if err != nil {
+	for {
+		frame, cancel := context.WithTimeout(ctx, 10*time.Second)
+		err := svc.Watch(frame, func(sandboxes []cluster.Sandbox) error {
+			fmt.Fprint(e.Out, "\x1b[H\x1b[2J")
+			return printList(e, sandboxes, false)
+		})
+		if cancel(); !errors.Is(err, context.DeadlineExceeded) {
 			return err
-		}
-		var frame bytes.Buffer
-		state := ""
-		for _, s := range sandboxes {
-			state += string(s.UID) + s.ResourceVersion
-		}
-		if redraws && !asJSON {
-			frame.WriteString("\x1b[H\x1b[2J")
-		}
-		if frame.Len() > 0 || state != last {
-			last, err = state, a.printList(&frame, sandboxes, asJSON)
-			if _, writeErr := frame.WriteTo(a.Out); cmp.Or(err, writeErr) != nil {
-				return cmp.Or(err, writeErr)
-			}
-		}
-		select {
-		case <-ctx.Done():
-		case <-tick:
 		}
 	}
 }
 
-func (a *app) printList(out io.Writer, sandboxes []cluster.Sandbox, asJSON bool) error {
+func printList(e *env, sandboxes []cluster.Sandbox, asJSON bool) error {
 	items := make([]listed, len(sandboxes))
 	for i, s := range sandboxes {
 		items[i] = summarize(s)
 	}
 	if asJSON {
-		return printJSON(out, items)
+		return ui.JSON(e.Out, items)
 	}
 	rows := [][]string{{"BRANCH", "REPOSITORY", "STATE", "AGENT", "NOT PUSHED", "PR", "NETWORK", "REFUSALS", "AGE"}}
 	for i, item := range items {
@@ -116,21 +98,21 @@ func (a *app) printList(out io.Writer, sandboxes []cluster.Sandbox, asJSON bool)
 		if item.Setup == report.SetupRunning || item.Setup == report.SetupFailed {
 			state += " (setup " + strings.ToLower(string(item.Setup)) + ")"
 		}
-		if diskIsFull(sandboxes[i]) {
+		if sandboxes[i].DiskIsFull() {
 			state += " (disk full)"
 		}
 		if item.LeftOut != "" {
-			a.say("cage: warning: sandbox %q runs without %s", item.Branch, item.LeftOut)
+			e.Warn("sandbox %q runs without %s", item.Branch, item.LeftOut)
 		}
 		if item.PullRequest != nil {
 			pr = "#" + strconv.FormatInt(item.PullRequest.Number, 10) + pullRequestEnd(item.PullRequest)
 		}
 		rows = append(rows, []string{
-			item.Branch, strings.TrimPrefix(item.Repo, "https://"), state, agentInWords(item.Agent, 32), cmp.Or(unsavedInWords(sandboxes[i]), "-"),
+			item.Branch, strings.TrimPrefix(item.Repo, "https://"), state, agentInWords(item.Agent, 32), cmp.Or(unsavedInWords(item.Agent), "-"),
 			pr, string(item.Network), strconv.FormatInt(item.Refusals, 10), duration.HumanDuration(time.Since(item.Created)),
 		})
 	}
-	return printTable(out, rows)
+	return e.Out.Table(rows)
 }
 
 func summarize(s cluster.Sandbox) listed {

@@ -1,4 +1,4 @@
-// Package command is the cage command line.
+// Package command is the cage command line. Each command turns its flags into a use case, and prints the result.
 package command
 
 import (
@@ -6,9 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,7 +13,7 @@ import (
 
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/cli/internal/hint"
-	"cage.dev/cage/cli/internal/instance"
+	"cage.dev/cage/cli/internal/ui"
 )
 
 // Exit statuses. exec, shell, attach and run pass on that of what they ran.
@@ -26,48 +23,14 @@ const (
 	exitInterrupted = 130
 )
 
-// Deps is the outside world.
-type Deps struct {
-	In       *os.File
-	Out, Err io.Writer
-	Getenv   func(string) string
-	// Dir is the folder that the person stands in.
-	Dir string
-	// BinDir holds cage's other programs.
-	BinDir  string
-	Version string
-}
-
-// app is Deps and the flags that every command takes.
-type app struct {
-	Deps
-	instanceName, namespace, repoURL string
-	// implied is set when the instance was not named, and is the only one.
-	implied bool
-	// args is the command line.
-	args []string
-	// spinner is also Err.
-	spinner *spinner
-}
-
-// usageError is a command line that cannot be understood.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
 // Run runs one command line, prints its error if any, and returns the exit status.
 func Run(ctx context.Context, d Deps, args []string) int {
-	a := newApp(d)
-	defer a.spinner.stop()
-	root := newRoot(a)
+	e := newEnv(d, args)
+	defer e.Close()
+	root := newRoot(e)
 	root.SetArgs(args)
-	a.args = args
-	a.chooseInstance()
-	started := false
-	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) {
-		started = true
-		a.implied = a.implied && !cmd.Flags().Changed("instance")
-	}
+	parsed := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
@@ -77,7 +40,7 @@ func Run(ctx context.Context, d Deps, args []string) int {
 	}
 
 	status, message, advice := exitFailure, err.Error(), hint.Of(err)
-	if _, usage := errors.AsType[usageError](err); usage || !started {
+	if hint.IsUsage(err) || !parsed {
 		status = exitUsage
 		message = strings.Join(strings.Fields(message), " ") // Cobra's suggestions span lines.
 		advice = cmp.Or(advice, fmt.Sprintf("run %q", cmd.CommandPath()+" --help"))
@@ -85,61 +48,53 @@ func Run(ctx context.Context, d Deps, args []string) int {
 	if ctx.Err() != nil {
 		status, message = exitInterrupted, "interrupted"
 	}
-	fmt.Fprintln(a.Err, a.paint(a.Err, red, "cage: error:"), plain.Line(message))
+	fmt.Fprintln(e.Err, e.Err.Paint(ui.Red, "cage: error:"), plain.Line(message))
 	if advice != "" {
-		fmt.Fprintln(a.Err, a.paint(a.Err, cyan, "cage: hint:"), plain.Line(advice))
+		fmt.Fprintln(e.Err, e.Err.Paint(ui.Cyan, "cage: hint:"), plain.Line(advice))
 	}
 	return status
 }
 
-func newApp(d Deps) *app {
-	a := &app{Deps: d, spinner: &spinner{out: d.Err}}
-	a.Err = a.spinner
-	return a
-}
-
-// Tree returns the commands, to be described and not run.
-func Tree() *cobra.Command { return newRoot(newApp(Deps{Getenv: func(string) string { return "" }})) }
-
-func newRoot(a *app) *cobra.Command {
+func newRoot(e *env) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "cage",
 		Short: "Run coding agents in sandboxes, one branch each",
 		Long: `cage gives each branch a sandbox in which an agent can work with its permission
 prompts off. The agent holds no credential, can push only to its branch, cannot
-merge or delete, and sends nothing that has not been scanned for secrets.`,
-		Version:       a.Version,
+merge or delete, and sends nothing that has not been scanned for secrets.
+
+Start here, in your project's checkout:
+  cage up                            make the machine that sandboxes run on
+  cage auth set github --from-gh     let sandboxes push
+  cage auth set anthropic            let the agent reach its model
+  cage run fix-login "Fix the login redirect, and open a pull request"`,
+		Version:       e.deps.Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("cage {{.Version}}\n")
-	root.SetIn(a.In)
-	root.SetOut(a.Out)
-	root.SetErr(a.Err)
-	flags := root.PersistentFlags()
-	flags.StringVarP(&a.instanceName, "instance", "I", cmp.Or(a.Getenv("CAGE_INSTANCE"), instance.Default), "instance to use, if there are several; also $CAGE_INSTANCE")
-	flags.StringVarP(&a.namespace, "namespace", "n", "", "namespace of the sandboxes (default \"cage\")")
-	flags.StringVar(&a.repoURL, "repo", "", "repository's URL, or the folder of one with no forge (default: the origin of the checkout you stand in)")
+	root.SetOut(e.Out)
+	root.SetErr(e.Err)
+	e.flags = root.PersistentFlags()
+	e.flags.StringVarP(&e.instance, "instance", "I", "", "`name` of the instance to use, if there are several; also $CAGE_INSTANCE")
+	e.flags.StringVarP(&e.namespace, "namespace", "n", "", "`name` of the sandboxes' namespace (default \"cage\")")
+	e.flags.StringVar(&e.repo, "repo", "", "`repository`: OWNER/NAME, a URL, or a folder with no git host (default: this checkout's origin)")
 
+	type builder = func(*env) *cobra.Command
 	for _, group := range []struct {
 		title    string
-		commands []*cobra.Command
+		commands []builder
 	}{
-		{"Sandboxes", []*cobra.Command{
-			a.newCreate(), a.newRun(), a.newAttach(), a.newShell(), a.newExec(),
-			a.newStop(), a.newStart(), a.newResize(), a.newDelete(), a.newRestore(), a.newSetup(), a.newWorkspaces(),
-		}},
-		{"Seeing", []*cobra.Command{a.newList(), a.newDescribe(), a.newLogs(), a.newVerify()}},
-		{"Work in and out", []*cobra.Command{a.newDiff(), a.newPull(), a.newCp(), a.newPortForward(), a.newSSHConfig(), a.newSSHProxy()}},
-		{"Settings, rules and credentials", []*cobra.Command{a.newInit(), a.newConfig(), a.newAuth(), a.newAllow(), a.newDeny(), a.newAllowSecret()}},
-		{"Instances", a.instanceCommands()},
+		{"Sandboxes", []builder{newCreate, newRun, newAttach, newShell, newExec, newStop, newStart, newResize, newDelete, newRestore, newSetup, newWorkspaces}},
+		{"Seeing", []builder{newList, newDescribe, newLogs, newVerify}},
+		{"Work in and out", []builder{newDiff, newPull, newCp, newPortForward, newSSHConfig, newSSHProxy}},
+		{"Settings, rules and credentials", []builder{newInit, newConfig, newAuth, newAllow, newDeny, newAllowSecret}},
+		{"Instances", []builder{newUp, newStatus, newDown, newDestroy, newInstances, newDoctor, newImage, newInstall, newUninstall, newConnect, newDisconnect}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
-		for _, cmd := range group.commands {
+		for _, build := range group.commands {
+			cmd := build(e)
 			cmd.GroupID = group.title
-			if strings.Contains(cmd.Use, "BRANCH") && cmd.ValidArgsFunction == nil {
-				cmd.ValidArgsFunction = a.completeBranch
-			}
 			root.AddCommand(cmd)
 		}
 	}
@@ -147,24 +102,33 @@ merge or delete, and sends nothing that has not been scanned for secrets.`,
 		Use:     "version",
 		Short:   "Print cage's version",
 		Example: "  cage version",
-		Args:    cobra.NoArgs,
-		Run:     func(*cobra.Command, []string) { fmt.Fprintln(a.Out, "cage", a.Version) },
+		Run:     func(*cobra.Command, []string) { e.Out.Line("cage %s", e.deps.Version) },
 	})
+	for _, cmd := range root.Commands() {
+		complete(e, cmd)
+	}
 	return root
 }
 
-// needs accepts exactly the named arguments, and names the first that is missing.
-func needs(names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names):
-			return fmt.Errorf("%s is missing", names[len(args)])
-		case slices.Contains(args, ""): // An unset shell variable must not stand for "the only sandbox".
-			return errors.New("an argument is empty")
-		case len(args) > len(names):
-			// An extra argument is not repeated: it may be a token that belongs on stdin.
-			return fmt.Errorf("too many arguments: expected only %s", strings.Join(names, " "))
-		}
-		return nil
+// complete gives cmd and its children what follows from their Use.
+func complete(e *env, cmd *cobra.Command) {
+	operands := strings.Fields(cmd.Use)[1:]
+	switch {
+	case cmd.Args != nil:
+	case len(operands) == 0:
+		cmd.Args = cobra.NoArgs
+	case operands[0] == "[BRANCH]":
+		cmd.Args = cobra.MaximumNArgs(1)
+	default:
+		cmd.Args = needs(operands...)
+	}
+	if strings.Contains(cmd.Use, "BRANCH") && cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = e.completeBranch
+	}
+	if !cmd.Runnable() { // Otherwise Cobra would not refuse an unknown subcommand.
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+	for _, child := range cmd.Commands() {
+		complete(e, child)
 	}
 }

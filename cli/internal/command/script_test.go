@@ -6,13 +6,15 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"cage.dev/cage/cli/internal/driver"
 )
 
 // The scripts run the real command tree with $CAGE_HOME in their own folder, so
 // none can reach an instance of the developer's.
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"cage": func() {
-		d := Deps{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Getenv: os.Getenv, Dir: ".", Version: "test"}
+		d := Deps{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Getenv: os.Getenv, Dir: ".", Version: "test", Connect: driver.Selection.Connect}
 		os.Exit(Run(context.Background(), d, os.Args[1:]))
 	}})
 }

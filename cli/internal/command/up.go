@@ -7,29 +7,28 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"cage.dev/cage/api/policy"
-	"cage.dev/cage/api/settings"
-	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/driver"
+	"cage.dev/cage/cli/internal/driver/vm"
 	"cage.dev/cage/cli/internal/hint"
-	"cage.dev/cage/cli/internal/images"
-	"cage.dev/cage/cli/internal/install"
 	"cage.dev/cage/cli/internal/instance"
+	"cage.dev/cage/cli/internal/spec"
 )
 
-// maxExtraCAs keeps each sidecar's policy well inside a Secret's 1 MiB.
-const maxExtraCAs = 400 << 10
-
 type upFlags struct {
-	driver, proxy, netns, dns string
-	extraCAs, noProxy         []string
-	vm                        vmFlags
+	driver, netns, dns string
+	uplink             uplinkFlags
+	vm                 vmFlags
 }
 
-func (a *app) newUp() *cobra.Command {
+func newUp(e *env) *cobra.Command {
 	var f upFlags
 	cmd := &cobra.Command{
 		Use:   "up",
@@ -38,150 +37,158 @@ func (a *app) newUp() *cobra.Command {
 sandbox. The instance remembers each flag; give an empty value to clear one. A new
 instance gets a VM. Where none can run, cage offers the local driver, and asks first.`,
 		Example: "  cage up --cpus 8 --memory 16G\n  sudo cage up --driver local\n  cage up --proxy http://proxy.example.com:3128 --extra-ca company.pem",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.up(cmd.Context(), f, cmd.Flags()) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return up(cmd.Context(), e, f, cmd.Flags()) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.driver, "driver", "", `"vagrant" for a VM (the default), or "local" (Linux, root, no VM boundary)`)
 	f.vm.register(flags)
-	flags.StringArrayVar(&f.extraCAs, "extra-ca", nil, "PEM `file` of root certificates that the sidecars and image pulls also trust (repeatable)")
-	flags.StringVar(&f.proxy, "proxy", "", "`URL` of a company proxy for the sidecars and image pulls")
-	flags.StringSliceVar(&f.noProxy, "no-proxy", nil, "`hosts` or *.suffixes to reach without that proxy; name the intranet's")
+	f.uplink.register(flags, "the sidecars and image pulls")
 	flags.StringVar(&f.dns, "dns", "", "resolver's `address` (default: the host's)")
 	flags.StringVar(&f.netns, "uplink-netns", "", "local driver: network `namespace`, by name or path, that traffic leaves from (default: the host's)")
 	return cmd
 }
 
-func (a *app) up(ctx context.Context, f upFlags, flags *pflag.FlagSet) error {
-	h, err := a.host()
-	if err != nil {
+func up(ctx context.Context, e *env, f upFlags, flags *pflag.FlagSet) error {
+	if flags.Changed("driver") && f.driver != instance.Vagrant && f.driver != instance.Local {
+		return hint.Usage(fmt.Errorf("unknown driver %q: use %q or %q", f.driver, instance.Vagrant, instance.Local))
+	}
+	in, err := e.selection().Up(ctx, driver.UpOptions{
+		Driver:    f.driver,
+		Change:    func(record *instance.Record) error { return f.applyTo(record, flags) },
+		Undecided: e.CanAsk() && f.driver == "" && changedVMFlag(flags) == "",
+	})
+	if errors.Is(err, driver.ErrPrefersLocal) {
+		return rerunAsRoot(append(e.args, "--instance", in.Name, "--driver", instance.Local))
+	} else if err != nil {
 		return err
 	}
-	if a.implied && (h.record.Driver == instance.Cluster || (f.driver != "" && f.driver != h.record.Driver)) {
-		return a.forDefault().up(ctx, f, flags)
-	}
-	record := h.record
-	if err := f.applyTo(&record, flags); err != nil {
-		return usageError{err}
-	}
-	record.Driver = cmp.Or(record.Driver, instance.Vagrant)
-	if err := f.vm.applyTo(&record, flags); err != nil {
-		return usageError{err}
-	}
-	undecided := h.driver == nil && !f.choosesDriver(flags)
-	if h, err = a.with(h, record); err != nil {
-		return err
-	}
-	if undecided && a.prefersLocal(ctx, h) {
-		return a.upLocally()
-	}
-	step := a.steps()
-	if err := h.up(ctx, step); err != nil {
-		return withShortDisk(err, h.store.Home)
-	}
-	step(fmt.Sprintf("Instance %q is ready", h.Name))
-	a.say("%s", boundary(record.Driver))
-	if c, err := a.connect(); err == nil {
-		if err := checkLimits(ctx, c, h); err != nil {
-			a.say("cage: warning: %v; %s", err, hint.Of(err))
-		}
-	}
-	a.askForIntranet(record.Uplink)
+	e.Step(fmt.Sprintf("Instance %q is ready", in.Name))
+	e.Say("%s", driver.Boundary(in.Record.Driver))
+	askForIntranet(e, in.Record.Uplink)
 	return nil
 }
 
-// askForIntranet says why sandboxes behind a proxy may be unable to read the web.
-func (a *app) askForIntranet(uplink policy.Uplink) {
-	if uplink.Proxy != "" && len(uplink.NoProxy) == 0 {
-		a.say("If only the proxy resolves public names, cage cannot tell them from the intranet's, and sandboxes reach only listed hosts.")
-		a.say("To open the rest, name the intranet's suffixes, as in: --no-proxy '*.corp.example.com'")
-	}
-}
-
-// applyTo changes what the flags name, and keeps the rest of the record.
-func (f upFlags) applyTo(record *instance.Record, flags *pflag.FlagSet) error {
-	if flags.Changed("driver") {
-		if f.driver != instance.Vagrant && f.driver != instance.Local {
-			return fmt.Errorf("unknown driver %q: use %q or %q", f.driver, instance.Vagrant, instance.Local)
-		}
-		if record.Driver != "" && record.Driver != f.driver {
-			return hint.With(fmt.Errorf("this instance has the driver %q, which cannot change", record.Driver), "make another instance with -I NAME")
-		}
-		record.Driver = f.driver
-	}
-	if flags.Changed("uplink-netns") {
-		record.UplinkNetns = f.netns
+// applyTo changes what the flags name, and keeps the rest of the record. It refuses a flag that the instance's driver would ignore.
+func (f upFlags) applyTo(record *instance.Record, flags *pflag.FlagSet) (err error) {
+	setIfGiven(flags, "uplink-netns", &record.UplinkNetns, f.netns)
+	if record.Driver != instance.Local && record.UplinkNetns != "" {
+		return errors.New("--uplink-netns is only for --driver local")
 	}
 	if flags.Changed("dns") {
-		var err error
 		if record.DNS, err = netip.ParseAddr(f.dns); err != nil && f.dns != "" {
 			return fmt.Errorf("--dns %q is not an IP address", f.dns)
 		}
 	}
-	if flags.Changed("proxy") {
-		record.Uplink.Proxy = f.proxy
+	if err := f.uplink.applyTo(&record.Uplink, flags); err != nil {
+		return err
 	}
-	if flags.Changed("no-proxy") {
-		record.Uplink.NoProxy = nil
-		for _, text := range f.noProxy {
-			pattern, err := policy.CanonicalPattern(text)
-			if err != nil {
-				return fmt.Errorf("--no-proxy: %w", err)
-			}
-			record.Uplink.NoProxy = append(record.Uplink.NoProxy, pattern)
+	if record.Driver == instance.Vagrant {
+		return f.vm.applyTo((*vm.Options)(&record.VM), flags)
+	}
+	if name := changedVMFlag(flags); name != "" {
+		return fmt.Errorf("--%s is only for a VM, and this instance has the driver %q", name, record.Driver)
+	}
+	return nil
+}
+
+// setIfGiven changes a remembered setting only if its flag is on the command line.
+func setIfGiven[T any](flags *pflag.FlagSet, name string, setting *T, value T) {
+	if flags.Changed(name) {
+		*setting = value
+	}
+}
+
+// rerunAsRoot replaces this process with another cage.
+func rerunAsRoot(args []string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	command := append([]string{self}, args...)
+	if os.Geteuid() != 0 {
+		command = append([]string{"sudo", "--preserve-env=CAGE_HOME,XDG_STATE_HOME,http_proxy,https_proxy,no_proxy"}, command...)
+	}
+	program, err := exec.LookPath(command[0])
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(program, command, os.Environ())
+}
+
+// vmFlags are the flags of "up" that only a VM takes.
+type vmFlags struct {
+	provider, memory, disk, box, checksum string
+	cpus                                  int
+	emulate                               bool
+}
+
+func (f *vmFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.provider, "provider", "", "Vagrant's `provider`: "+strings.Join(vm.Providers(), ", ")+" (default: libvirt on Linux, qemu on macOS)")
+	flags.IntVar(&f.cpus, "cpus", 0, "the VM's `number` of CPUs (default: 4, or all if fewer)")
+	flags.StringVar(&f.memory, "memory", "", "`size` of the VM's memory (default: 8G, or half of this machine's if less)")
+	flags.StringVar(&f.disk, "disk", "", "`size` that the VM's disk may grow to (default 60G)")
+	flags.StringVar(&f.box, "box", "", "`URL` or file of a cloud image or a Vagrant box (default: Ubuntu 24.04's cloud image)")
+	flags.StringVar(&f.checksum, "box-checksum", "", "its `SHA256` (default: from the SHA256SUMS beside the URL)")
+	flags.BoolVar(&f.emulate, "emulate", false, "do without hardware virtualization; very slow")
+}
+
+// changedVMFlag names one of them that is on the command line, or is "".
+func changedVMFlag(flags *pflag.FlagSet) string {
+	for _, name := range []string{"provider", "cpus", "memory", "disk", "box", "box-checksum", "emulate"} {
+		if flags.Changed(name) {
+			return name
 		}
 	}
-	if flags.Changed("extra-ca") {
-		var err error
-		if record.Uplink.ExtraCAs, err = readCAs(f.extraCAs); err != nil {
+	return ""
+}
+
+func (f vmFlags) applyTo(o *vm.Options, flags *pflag.FlagSet) error {
+	if flags.Changed("provider") && f.provider != o.Provider { // The old one's default disk may not suit it.
+		o.Provider, o.DiskGiB = f.provider, 0
+	}
+	memory, memoryErr := mebibytes("--memory", f.memory)
+	disk, diskErr := mebibytes("--disk", f.disk)
+	if err := cmp.Or(memoryErr, diskErr); err != nil {
+		return err
+	}
+	if flags.Changed("box") {
+		if err := setBox(o, f.box); err != nil {
+			return fmt.Errorf("--box: %w", err)
+		}
+	}
+	setIfGiven(flags, "memory", &o.MemoryMiB, memory)
+	setIfGiven(flags, "disk", &o.DiskGiB, (disk+1023)>>10)
+	setIfGiven(flags, "box-checksum", &o.BoxChecksum, strings.ToLower(strings.TrimPrefix(f.checksum, "sha256:")))
+	setIfGiven(flags, "emulate", &o.Emulate, f.emulate)
+	*o = o.WithDefaults()
+	setIfGiven(flags, "cpus", &o.CPUs, f.cpus) // Zero is a mistake, not the default.
+	return o.Validate()
+}
+
+// mebibytes reads a size. Empty text is zero, which stands for the default.
+func mebibytes(flag, text string) (int, error) {
+	if text == "" {
+		return 0, nil
+	}
+	size, err := spec.Size(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", flag, err)
+	}
+	return int(size.Value() >> 20), nil
+}
+
+// setBox makes a file's path absolute. Another box does not inherit the checksum.
+func setBox(o *vm.Options, box string) (err error) {
+	if box != "" && !strings.Contains(box, "://") {
+		if box, err = filepath.Abs(box); err != nil {
 			return err
 		}
-	}
-	return settings.CheckUplink(record.Uplink)
-}
-
-func readCAs(paths []string) (string, error) {
-	var all string
-	for _, path := range paths {
-		if path == "" {
-			continue
+		if info, err := os.Stat(box); box != o.Box && (err != nil || !info.Mode().IsRegular()) {
+			return fmt.Errorf("%s is not a file, and a box registry's names are not supported", box)
 		}
-		file, err := os.Open(path)
-		if err != nil {
-			return "", fmt.Errorf("--extra-ca: %w", err)
-		}
-		certificates, err := settings.ReadCAs(file, maxExtraCAs-len(all))
-		if err := errors.Join(err, file.Close()); err != nil {
-			return "", fmt.Errorf("--extra-ca %s: %w", path, err)
-		}
-		all += certificates
 	}
-	return all, nil
-}
-
-// installOperator stores the kubeconfig of a cluster that cage made, and installs on it.
-func installOperator(ctx context.Context, h host, kubeconfig []byte, refs images.Refs, step func(string), clusterCIDRs ...string) error {
-	step("Installing the operator")
-	if err := h.SaveKubeconfig(kubeconfig); err != nil {
-		return err
+	if box != o.Box {
+		o.Box, o.BoxChecksum = box, ""
 	}
-	c, err := cluster.Connect(h.Kubeconfig(), "")
-	if err != nil {
-		return err
-	}
-	uplink := h.record.Uplink
-	uplink.ClusterCIDRs = clusterCIDRs
-	objects, err := install.Manifests(refs.Operator, settings.Settings{
-		Version: settings.Version, SidecarImage: refs.Sidecar, AgentImage: refs.Agent, Uplink: uplink,
-	})
-	if err != nil {
-		return err
-	}
-	if err := install.Apply(ctx, c, objects); err != nil {
-		return err
-	}
-	if err := install.WaitForOperator(ctx, c); err != nil {
-		return err
-	}
-	return install.ProveOnce(ctx, c, step)
+	return nil
 }

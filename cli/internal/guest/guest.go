@@ -3,7 +3,6 @@ package guest
 
 import (
 	"archive/tar"
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -76,29 +75,20 @@ func NoProxy(u policy.Uplink) string {
 	return strings.ReplaceAll(strings.Join(u.NoProxy, ","), "*", "")
 }
 
-// maxLine bounds a line, since the guest chooses its length.
-const maxLine = 4096
-
 // Diagnostics is a guest's stderr. It passes on the steps that cage-guest announces, and keeps the last line.
 type Diagnostics struct {
-	Step func(string)
-
-	partial []byte
-	last    string
+	plain.Writer
+	Last string
 }
 
-func (d *Diagnostics) Write(p []byte) (int, error) {
-	for line := range bytes.Lines(p) {
-		d.partial = append(d.partial, line[:min(len(line), maxLine-len(d.partial))]...)
-		if bytes.HasSuffix(line, []byte("\n")) {
-			d.last, d.partial = strings.TrimSpace(string(d.partial)), d.partial[:0]
-			if name, ok := strings.CutPrefix(d.last, "step: "); ok {
-				d.Step(plain.Clip(name, 100))
-			}
+func NewDiagnostics(step func(string)) *Diagnostics {
+	d := &Diagnostics{}
+	d.Out, d.Style = io.Discard, func(line string) string {
+		d.Last = plain.Clip(strings.TrimSpace(line), 400)
+		if name, ok := strings.CutPrefix(d.Last, "step: "); ok {
+			step(plain.Clip(name, 100))
 		}
+		return line
 	}
-	return len(p), nil
+	return d
 }
-
-// Last returns the last whole line.
-func (d *Diagnostics) Last() string { return plain.Clip(d.last, 400) }

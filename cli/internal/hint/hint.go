@@ -1,10 +1,13 @@
-// Package hint attaches to an error the next thing that a person can try.
+// Package hint attaches to an error the next thing that the user can try.
 package hint
 
 import (
 	"errors"
 	"fmt"
 )
+
+// Cage formats a cage command for the instance and namespace in use, ready to paste.
+type Cage func(words ...string) string
 
 type hinted struct {
 	error
@@ -25,4 +28,21 @@ func With(err error, format string, args ...any) error {
 func Of(err error) string {
 	h, _ := errors.AsType[hinted](err)
 	return h.hint
+}
+
+type usage struct{ error }
+
+func (u usage) Unwrap() error { return u.error }
+
+// Usage marks err as a fault in what the user typed. A nil err stays nil.
+func Usage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return usage{err}
+}
+
+func IsUsage(err error) bool {
+	_, ok := errors.AsType[usage](err)
+	return ok
 }

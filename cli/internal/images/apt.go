@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"cage.dev/cage/cli/internal/local/hosttool"
+	"github.com/joho/godotenv"
+
+	"cage.dev/cage/cli/internal/hosttool"
 )
 
 // aptSetup is how this machine reaches Debian.
@@ -70,20 +72,11 @@ func askApt(ctx context.Context, toolDirs []string, suite string) (aptSetup, err
 
 // debianCodename returns the release named in os-release, if that is Debian's.
 func debianCodename(osRelease string) string {
-	var id, codename string
-	for line := range strings.Lines(osRelease) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		switch name {
-		case "ID":
-			id = strings.Trim(value, `"'`)
-		case "VERSION_CODENAME":
-			codename = strings.Trim(value, `"'`)
-		}
-	}
-	if id != "debian" {
+	fields, _ := godotenv.Unmarshal(osRelease) // What it cannot read is not Debian's.
+	if fields["ID"] != "debian" {
 		return ""
 	}
-	return codename
+	return fields["VERSION_CODENAME"]
 }
 
 // debianSources keeps, of "URI RELEASE COMPONENT" lines, the main component

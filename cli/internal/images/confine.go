@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"cage.dev/cage/api/plain"
-	"cage.dev/cage/cli/internal/local/hosttool"
+	"cage.dev/cage/cli/internal/hosttool"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"syscall"
 
-	"cage.dev/cage/cli/internal/local/hosttool"
+	"cage.dev/cage/cli/internal/hosttool"
 )
 
 // firstID starts the host's IDs for a namespace that root makes. It lies above

@@ -19,6 +19,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"cage.dev/cage/e2e/world/tools"
 )
 
 // mirror is a folder of packages that a test has made, and a real Debian to add them to.
@@ -38,7 +40,7 @@ func newMirror(t *testing.T) *mirror {
 	return &mirror{T: t, dir: openDir(t), options: "[trusted=yes]", system: base.Uncompressed}
 }
 
-func toolDirs() []string { return []string{"../../../bin/tools"} }
+func toolDirs() []string { return []string{tools.Path("")} }
 
 // openDir is a folder that apt's user and the confined root can enter.
 func openDir(t *testing.T) string {

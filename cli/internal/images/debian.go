@@ -15,7 +15,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"cage.dev/cage/cli/internal/local/hosttool"
+	"cage.dev/cage/cli/internal/hosttool"
 )
 
 // systemFormat is part of every cache key. Raise it when bootstrap or scrub

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"cage.dev/cage/api/plain"
-	"cage.dev/cage/cli/internal/local/hosttool"
+	"cage.dev/cage/cli/internal/hosttool"
 )
 
 // downloader runs the host's apt with a state and a configuration of its own. It

@@ -23,7 +23,6 @@ const Registry = "cage.local"
 // PauseName is the Name of the image that holds a pod's namespaces.
 const PauseName = "pause"
 
-// Options say where Build finds its inputs.
 type Options struct {
 	// BinDir holds static Linux builds of cage-operator, cage-egress,
 	// cage-dispatcher, cage-gate and cage-agent.
@@ -59,8 +58,7 @@ type Image struct {
 	// Name is pause, operator, sidecar or agent.
 	Name string
 	// Ref is Registry/Name:HASH.
-	Ref string
-	// Content is the image itself.
+	Ref     string
 	Content v1.Image
 }
 
@@ -86,7 +84,6 @@ type Refs struct {
 	Agent    string `json:"agent"`
 }
 
-// Refs names the set's images.
 func (s Set) Refs() Refs {
 	return Refs{Operator: s.Operator.Ref, Sidecar: s.Sidecar.Ref, Agent: s.Agent.Ref}
 }

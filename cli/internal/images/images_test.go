@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -27,7 +28,7 @@ func must(t *testing.T, err error) {
 
 // program returns the headers of a Linux program for this machine, then body.
 func program(t *testing.T, segment elf.ProgType, body string) []byte {
-	machine, _ := nativeMachine()
+	machine := machines[runtime.GOARCH]
 	header := elf.Header64{Type: uint16(elf.ET_EXEC), Machine: uint16(machine), Version: 1, Phoff: 64, Phentsize: 56, Phnum: 1}
 	copy(header.Ident[:], elf.ELFMAG+"\x02\x01\x01")
 	var b bytes.Buffer

@@ -57,6 +57,8 @@ func programLayer(source, target string, hasLoader bool) (v1.Layer, error) {
 	return entriesLayer(entry{header: tar.Header{Typeflag: tar.TypeReg, Name: target, Mode: 0o755, Size: info.Size()}, source: source})
 }
 
+var machines = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
+
 // checkStatic catches early what would be an obscure exec failure in a pod.
 // A position-independent Go program needs no library but still names a loader,
 // so it runs only where the image has one.
@@ -66,7 +68,7 @@ func checkStatic(program string, hasLoader bool) error {
 		return fmt.Errorf("%s is not a Linux program: %w", program, err)
 	}
 	defer file.Close()
-	if want, known := nativeMachine(); known && file.Machine != want {
+	if want := machines[runtime.GOARCH]; want != 0 && file.Machine != want {
 		return fmt.Errorf("%s is not built for %s", program, runtime.GOARCH)
 	}
 	libraries, err := file.ImportedLibraries()
@@ -78,11 +80,6 @@ func checkStatic(program string, hasLoader bool) error {
 		return fmt.Errorf("%s is linked dynamically, and the images need a static build", program)
 	}
 	return nil
-}
-
-func nativeMachine() (machine elf.Machine, known bool) {
-	machine, known = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH]
-	return machine, known
 }
 
 // entriesLayer makes its archive anew for each reader, so nothing is stored.

@@ -14,7 +14,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
-// FullName spells an image's name as a node does: "redis:7" is "docker.io/library/redis:7".
+// FullName formats an image's name as a node does: "redis:7" is "docker.io/library/redis:7".
 func FullName(text string) (string, error) {
 	ref, err := name.ParseReference(text)
 	if err != nil || strings.HasPrefix(text, "-") {

@@ -18,7 +18,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
 	"cage.dev/cage/api/profile"
-	"cage.dev/cage/cli/internal/local/hosttool"
+	"cage.dev/cage/cli/internal/hosttool"
 )
 
 // npmPrefix is where the agents' packages go in the image.
@@ -50,7 +50,7 @@ func (p agentPackages) layer(ctx context.Context, cache layerCache, toolDirs []s
 }
 
 // install writes an archive of the packages, from the registry that this machine's npm
-// uses. No script of theirs runs here: this may be root on the person's own machine.
+// uses. No script of theirs runs here: this may be root on the user's own machine.
 func (p agentPackages) install(ctx context.Context, w io.Writer, scratch string, toolDirs []string) error {
 	npm, err := hosttool.Find("npm", toolDirs)
 	if err != nil {
@@ -77,10 +77,7 @@ func (p agentPackages) install(ctx context.Context, w io.Writer, scratch string,
 
 // linkClaude does what Claude Code's install script would: it points the command at the native program.
 func linkClaude(prefix string) error {
-	arch := map[string]string{"amd64": "x64"}[runtime.GOARCH]
-	if arch == "" {
-		arch = runtime.GOARCH
-	}
+	arch := strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
 	const packages = "/node_modules/@anthropic-ai/claude-code"
 	link, native := filepath.Join(prefix, "bin", "claude"), "../lib"+packages+packages+"-linux-"+arch+"/claude"
 	if _, err := os.Stat(filepath.Join(prefix, "bin", native)); err != nil {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"cage.dev/cage/api/layout"
-	"cage.dev/cage/cli/internal/local/hosttool"
+	"cage.dev/cage/cli/internal/hosttool"
 )
 
 const (
@@ -61,7 +61,6 @@ func agentSystem() system {
 	}
 }
 
-// programs holds one layer for each program.
 type programs struct {
 	operator, egress, dispatcher, gate, agent, gh v1.Layer
 }

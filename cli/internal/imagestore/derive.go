@@ -58,7 +58,6 @@ func (s Store) read(ctx context.Context, digest string) (v1.Image, error) {
 	return partial.CompressedToImage(content{manifest, []byte(raw), []byte(config), open})
 }
 
-// content is an image in the store.
 type content struct {
 	manifest            *v1.Manifest
 	rawManifest, config []byte
@@ -78,7 +77,6 @@ func (c content) LayerByDigest(digest v1.Hash) (partial.CompressedLayer, error) 
 	return nil, errors.New("the image has no layer " + digest.String())
 }
 
-// blob is a layer in the store.
 type blob struct {
 	descriptor v1.Descriptor
 	open       func(v1.Hash) io.ReadCloser

@@ -7,16 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 
 	"cage.dev/cage/cli/internal/images"
 )
 
-// Done is what cage-guest prints once it has carried out a Request.
-const Done = "done\n"
-
 // Request is one change of a node's images. Exactly one of its first three fields is set.
 type Request struct {
-	// Derive is an image to build.
 	Derive *images.Recipe `json:"derive,omitempty"`
 	// Load is what images.ArchiveNames found in Archive.
 	Load []string `json:"load,omitempty"`
@@ -48,7 +45,6 @@ func (r Request) Encode() (io.Reader, error) {
 	return io.MultiReader(bytes.NewReader(document), r.Archive), err
 }
 
-// DecodeRequest reads what Encode wrote.
 func DecodeRequest(stream io.Reader) (Request, error) {
 	var r Request
 	decoder := json.NewDecoder(stream)
@@ -57,4 +53,42 @@ func DecodeRequest(stream io.Reader) (Request, error) {
 	}
 	r.Archive = io.MultiReader(decoder.Buffered(), stream)
 	return r, nil
+}
+
+// load imports and pins the images of an archive. names are what images.ArchiveNames found in it.
+func (s Store) load(ctx context.Context, archive io.Reader, names []string) error {
+	if err := s.importArchive(ctx, archive); err != nil {
+		return fmt.Errorf("import the archive, which must be for linux/%s: %w", runtime.GOARCH, err) // ctr's words for another are obscure.
+	}
+	for _, name := range names {
+		full, err := images.FullName(name)
+		if err != nil {
+			return err
+		}
+		if full != name { // The kubelet asks for no other form.
+			if _, err := s.run(ctx, nil, "images", "tag", "--local", "--force", name, full); err != nil {
+				return err
+			}
+			if err := s.remove(ctx, []string{name}); err != nil {
+				return err
+			}
+		}
+		if err := s.pin(ctx, full); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeImage removes the image with that full name.
+func (s Store) removeImage(ctx context.Context, ref string) error {
+	stored, err := s.list(ctx)
+	if err != nil {
+		return err
+	}
+	refs := withAliases(stored, func(name string) bool { return name == ref })
+	if len(refs) == 0 {
+		return fmt.Errorf("the node has no image %s", ref)
+	}
+	return s.remove(ctx, refs)
 }

@@ -11,8 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"cage.dev/cage/api/policy"
+	"cage.dev/cage/cli/internal/hosttool"
 	"cage.dev/cage/cli/internal/images"
-	"cage.dev/cage/cli/internal/local/hosttool"
 )
 
 const (
@@ -211,4 +212,16 @@ func (s Store) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, ar
 		return fmt.Errorf("ctr %s %s: %w: %s", args[0], args[1], err, hosttool.LastWords(stderr.Bytes()))
 	}
 	return nil
+}
+
+// PullEnv is the environment in which containerd reaches registries as the sidecars reach the
+// internet. caDir is a folder on the node that holds u.ExtraCAs.
+func PullEnv(u policy.Uplink, caDir string) (env []string) {
+	if u.ExtraCAs != "" {
+		env = append(env, "SSL_CERT_DIR=/etc/ssl/certs:"+caDir) // The system's bundle is read all the same.
+	}
+	if u.Proxy != "" {
+		env = append(env, "HTTP_PROXY="+u.Proxy, "HTTPS_PROXY="+u.Proxy, "NO_PROXY="+strings.Join(u.NoProxy, ","))
+	}
+	return env
 }

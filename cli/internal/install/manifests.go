@@ -19,11 +19,13 @@ import (
 
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/settings"
+	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/config"
 )
 
-// Manifests returns the objects of config/, in order, for one instance.
-func Manifests(operatorImage string, s settings.Settings) ([]*unstructured.Unstructured, error) {
+// Manifests returns the objects of config/, in order, for one instance. namespace is for its sandboxes.
+func Manifests(refs images.Refs, s settings.Settings, namespace string) ([]*unstructured.Unstructured, error) {
+	s.Version, s.SidecarImage, s.AgentImage = settings.Version, refs.Sidecar, refs.Agent
 	embedded, err := readEmbedded()
 	if err != nil {
 		return nil, fmt.Errorf("read the built-in manifests: %w", err)
@@ -34,26 +36,20 @@ func Manifests(operatorImage string, s settings.Settings) ([]*unstructured.Unstr
 	}
 	var objects []*unstructured.Unstructured
 	for _, object := range embedded {
+		if object.GetKind() == "Namespace" && object.GetName() == settings.SandboxNamespace {
+			object.SetName(namespace)
+		}
 		if object.GetKind() != "Deployment" {
 			objects = append(objects, object)
 			continue
 		}
-		operator, err := configured(object, operatorImage, s, document)
+		operator, err := configured(object, refs.Operator, s, document)
 		if err != nil {
 			return nil, fmt.Errorf("configure the operator: %w", err)
 		}
 		objects = append(objects, operator...)
 	}
 	return objects, nil
-}
-
-// UseNamespace makes the manifests create another namespace for sandboxes than the default.
-func UseNamespace(objects []*unstructured.Unstructured, name string) {
-	for _, object := range objects {
-		if object.GetKind() == "Namespace" && object.GetName() == settings.SandboxNamespace {
-			object.SetName(name)
-		}
-	}
 }
 
 // Print writes the objects as one YAML stream.

@@ -55,22 +55,31 @@ func Prove(ctx context.Context, c *cluster.Cluster) (err error) {
 
 // awaitTrial returns once both sidecars have reported to the operator, and the agent's container runs.
 func awaitTrial(ctx context.Context, c *cluster.Cluster, s cluster.Sandbox) error {
-	began, changed, last := time.Now(), time.Now(), ""
-	return c.Await(ctx, s, func() (bool, error) {
-		ready := s.Condition(v1alpha1.ConditionReady)
-		if ready.Reason != last {
-			changed, last = time.Now(), ready.Reason
-		}
-		mayPass := ready.Reason == v1alpha1.ReasonUnschedulable || ready.Reason == v1alpha1.ReasonPodDelayed // An autoscaler may add a node.
-		switch {
-		case s.Status.Phase == v1alpha1.PhaseFailed && !mayPass, mayPass && time.Since(changed) > delayTimeout, time.Since(began) > trialTimeout:
-			return false, &TrialError{ready.Reason, ready.Message}
-		case ready.Reason != string(report.AwaitingSeed):
+	waiting, giveUp := context.WithTimeout(ctx, trialTimeout)
+	defer giveUp()
+	delay := time.AfterFunc(trialTimeout, giveUp)
+	defer delay.Stop()
+	var ready metav1.Condition
+	err := c.AwaitWithin(waiting, s, delayTimeout, func() (bool, error) { // An operator that has just started is slow.
+		before := ready.Reason
+		ready = s.Condition(v1alpha1.ConditionReady)
+		if ready.Reason == v1alpha1.ReasonUnschedulable || ready.Reason == v1alpha1.ReasonPodDelayed { // An autoscaler may add a node.
+			if ready.Reason != before {
+				delay.Reset(delayTimeout)
+			}
 			return false, nil
 		}
+		delay.Stop()
+		if s.Status.Phase == v1alpha1.PhaseFailed {
+			return false, &TrialError{ready.Reason, ready.Message}
+		}
 		agent, err := c.Agent(ctx, s)
-		return agent != cluster.AgentAbsent, err
+		return ready.Reason == string(report.AwaitingSeed) && agent != cluster.AgentAbsent, err
 	})
+	if waiting.Err() != nil && ctx.Err() == nil {
+		return &TrialError{ready.Reason, ready.Message}
+	}
+	return err
 }
 
 // TrialError is the Ready condition of the sandbox that Prove could not start.

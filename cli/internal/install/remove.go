@@ -20,7 +20,7 @@ import (
 const removeTimeout = 3 * time.Minute
 
 // Remove deletes all that Manifests holds but the sandboxes' namespace, and with the
-// CRD every sandbox. Volumes, credentials and waivers stay. It is safe to repeat.
+// CRD every sandbox. Volumes, credentials and exceptions stay. It is safe to repeat.
 func Remove(ctx context.Context, c client.Client) error {
 	embedded, err := readEmbedded()
 	if err != nil {

@@ -111,7 +111,7 @@ func populate(t *testing.T, sandbox, waivers string) {
 
 func TestTheUserRole(t *testing.T) {
 	app := repo.Repo{Host: repo.GitHub, Path: "acme/app"}
-	// The branch's name makes the operator's ConfigMap look like a list of waivers.
+	// The branch's name makes the operator's ConfigMap look like a list of exceptions.
 	name, waivers := repo.ObjectName(app, "waivers-x"), waiver.ConfigMapName(app)
 	populate(t, name, waivers)
 	must(t, admin.Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "wide"}, Rules: []rbacv1.PolicyRule{

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -18,6 +17,8 @@ import (
 
 	"cage.dev/cage/api/settings"
 	"cage.dev/cage/api/v1alpha1"
+	"cage.dev/cage/cli/internal/images"
+	"cage.dev/cage/e2e/world/tools"
 )
 
 // These tests share a real API server with the manifests applied. It has no nodes and no controllers.
@@ -28,12 +29,11 @@ var (
 
 func TestMain(m *testing.M) {
 	ctrllog.SetLogger(logr.Discard())
-	tools, _ := filepath.Abs("../../../bin/tools")
-	env := &envtest.Environment{BinaryAssetsDirectory: tools, ControlPlaneStartTimeout: 2 * time.Minute}
+	env := &envtest.Environment{BinaryAssetsDirectory: tools.Path(""), ControlPlaneStartTimeout: 2 * time.Minute}
 	env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "203.0.113.1")
 	status := 1
 	if err := start(env); err != nil {
-		log.Printf(`start the API server and install (has "make tools" run?): %v`, err)
+		log.Printf("start the API server and install: %v", err)
 	} else {
 		status = m.Run()
 	}
@@ -57,7 +57,7 @@ func someSettings() settings.Settings {
 }
 
 func apply(ctx context.Context, s settings.Settings) error {
-	objects, err := Manifests("operator", s)
+	objects, err := Manifests(images.Refs{Operator: "operator", Sidecar: s.SidecarImage, Agent: s.AgentImage}, s, settings.SandboxNamespace)
 	if err != nil {
 		return err
 	}

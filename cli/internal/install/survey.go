@@ -26,14 +26,13 @@ func Installed(ctx context.Context, c client.Client) (settings.Settings, error) 
 		return settings.Settings{}, client.IgnoreNotFound(fmt.Errorf("read the installed settings: %w", err))
 	}
 	s, err := settings.Decode(secret.Data[settings.SecretKey])
-	return s, hint.With(err, "use a cage that is as new as the one installed; going on would drop settings, perhaps the floor")
+	return s, hint.With(err, "use a cage that is as new as the one installed; going on would drop settings, perhaps the minimum policy")
 }
 
 // Findings are what Survey learns of a cluster.
 type Findings struct {
 	// Nodes are those that can run the images.
-	Nodes []corev1.Node
-	// Warnings are what an administrator should know.
+	Nodes    []corev1.Node
 	Warnings []string
 }
 

@@ -4,16 +4,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
 
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/settings"
-	"cage.dev/cage/cli/internal/vm"
+	"cage.dev/cage/internal/stored"
 )
 
 // Version is the format of an instance's folder and its Record.
@@ -49,7 +49,7 @@ type Record struct {
 	UplinkNetns string     `json:"uplinkNetns,omitempty"`
 	DNS         netip.Addr `json:"dns,omitzero"`
 
-	VM      vm.Options    `json:"vm,omitzero"`
+	VM      VM            `json:"vm,omitzero"`
 	Cluster ClusterRecord `json:"cluster,omitzero"`
 }
 
@@ -59,21 +59,12 @@ func (i Instance) Kubeconfig() string { return filepath.Join(i.Dir, "kubeconfig"
 // NodeDir is the driver's.
 func (i Instance) NodeDir() string { return filepath.Join(i.Dir, "node") }
 
-// Load reads the record.
 func (i Instance) Load() (Record, error) {
-	path := filepath.Join(i.Dir, recordFile)
-	document, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Record{}, fmt.Errorf("%w: %q", ErrNotFound, i.Name)
+	record, err := stored.Read[Record](filepath.Join(i.Dir, recordFile), Version)
+	if err == nil && record.Version == 0 {
+		err = fmt.Errorf("%w: %q", ErrNotFound, i.Name)
 	}
-	var record Record
-	if err == nil {
-		record, err = policy.Decode[Record](document, Version)
-	}
-	if err != nil {
-		return Record{}, fmt.Errorf("read %s: %w", path, err)
-	}
-	return record, nil
+	return record, err
 }
 
 // Save makes the folder if need be, and writes the record. It will not take over
@@ -86,19 +77,13 @@ func (i Instance) Save(record Record) error {
 	}
 	record.Version = Version
 	document, err := json.MarshalIndent(record, "", "  ")
-	if err == nil {
-		err = errors.Join(i.store.mkdirAll(i.Dir), os.Chmod(i.Dir, 0o700))
-	}
-	if err == nil {
-		err = i.store.writeFile(filepath.Join(i.Dir, recordFile), append(document, '\n'))
-	}
-	if err == nil {
-		err = i.store.mkdirAll(i.NodeDir())
-	}
 	if err != nil {
+		return err
+	}
+	if err := i.store.Write(filepath.Join(i.Dir, recordFile), append(document, '\n')); err != nil {
 		return fmt.Errorf("save instance %q: %w", i.Name, err)
 	}
-	return nil
+	return errors.Join(os.Chmod(i.Dir, 0o700), i.store.mkdirAll(i.NodeDir()))
 }
 
 // SaveKubeconfig stores the driver's kubeconfig, with the sandboxes' namespace as its default.
@@ -110,16 +95,18 @@ func (i Instance) SaveKubeconfig(document []byte) error {
 	for _, context := range config.Contexts {
 		context.Namespace = settings.SandboxNamespace
 	}
-	if document, err = clientcmd.Write(*config); err == nil {
-		err = i.store.writeFile(i.Kubeconfig(), document)
-	}
-	if err != nil {
-		return fmt.Errorf("save kubeconfig: %w", err)
-	}
-	return nil
+	return i.writeKubeconfig(*config)
 }
 
-// ShareNode gives the person the files directly in NodeDir, which the driver
+func (i Instance) writeKubeconfig(config clientcmdapi.Config) error {
+	document, err := clientcmd.Write(config)
+	if err != nil {
+		return err
+	}
+	return i.store.Write(i.Kubeconfig(), document)
+}
+
+// ShareNode gives the user the files directly in NodeDir, which the driver
 // reads to tell whether the instance runs. Its subfolders keep their owners.
 func (i Instance) ShareNode() error {
 	entries, err := os.ReadDir(i.NodeDir())
@@ -140,4 +127,40 @@ func (i Instance) Remove() error {
 		return fmt.Errorf("remove instance %q: %w", i.Name, err)
 	}
 	return nil
+}
+
+// VM is the Vagrant driver's part of a Record. CPUs and memory apply at each boot; the rest cannot change once it is made.
+type VM struct {
+	Provider  string `json:"provider"`
+	CPUs      int    `json:"cpus"`
+	MemoryMiB int    `json:"memoryMiB"`
+	DiskGiB   int    `json:"diskGiB,omitempty"`
+	// Box is the URL or absolute path of a cloud image or a Vagrant box. Empty means Ubuntu's cloud image.
+	Box string `json:"box,omitempty"`
+	// BoxChecksum is its SHA-256. Empty means the one in the SHA256SUMS beside it.
+	BoxChecksum string `json:"boxChecksum,omitempty"`
+	Emulate     bool   `json:"emulate,omitempty"`
+}
+
+// Cluster is the driver of an instance on a cluster that cage did not make.
+const Cluster = "cluster"
+
+// ClusterRecord is that driver's part of a Record. The settings are kept in the
+// cluster alone, so that an upgrade from another machine keeps them too.
+type ClusterRecord struct {
+	// Kubeconfigs are the absolute paths of the user's own files.
+	Kubeconfigs []string `json:"kubeconfigs"`
+	// Context names the cluster in them.
+	Context string `json:"context"`
+	// Namespace holds the user's sandboxes.
+	Namespace string `json:"namespace"`
+}
+
+// SaveContext stores a kubeconfig that holds only a context: the names of a cluster
+// and a user, and a namespace. It works in front of the files that define those names.
+func (i Instance) SaveContext(r ClusterRecord, cluster, user string) error {
+	return i.writeKubeconfig(clientcmdapi.Config{
+		CurrentContext: r.Context,
+		Contexts:       map[string]*clientcmdapi.Context{r.Context: {Cluster: cluster, AuthInfo: user, Namespace: r.Namespace}},
+	})
 }

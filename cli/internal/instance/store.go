@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+
+	"cage.dev/cage/internal/stored"
 )
 
 // Default is the instance that commands use without -I.
@@ -21,11 +23,11 @@ var validName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
 type Store struct {
 	// Home is $CAGE_HOME.
 	Home string
-	// uid and gid are the person's when cage runs under sudo, and else -1.
+	// uid and gid are the user's when cage runs under sudo, and else -1.
 	uid, gid int
 }
 
-// Open finds the store. Under sudo it is that of the person who ran sudo.
+// Open finds the store. Under sudo it is that of the user who ran sudo.
 func Open(getenv func(string) string) (Store, error) {
 	s := Store{Home: getenv("CAGE_HOME"), uid: -1, gid: -1}
 	home := getenv("HOME")
@@ -60,7 +62,6 @@ func (s Store) Instance(name string) (Instance, error) {
 	return Instance{Name: name, Dir: filepath.Join(s.Home, name), store: s}, nil
 }
 
-// Names lists the instances that exist.
 func (s Store) Names() []string {
 	entries, _ := os.ReadDir(s.Home) // No folder, no instances.
 	var names []string
@@ -72,15 +73,18 @@ func (s Store) Names() []string {
 	return names
 }
 
-// Write stores a private file of the person's below Home.
+// Write stores a private file of the user's below Home.
 func (s Store) Write(path string, data []byte) error {
 	if err := s.mkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	return s.writeFile(path, data)
+	if err := stored.WriteFile(path, data); err != nil {
+		return err
+	}
+	return os.Lchown(path, s.uid, s.gid)
 }
 
-// mkdirAll is os.MkdirAll that gives each folder it makes to the person.
+// mkdirAll is os.MkdirAll that gives each folder it makes to the user.
 func (s Store) mkdirAll(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -92,18 +96,4 @@ func (s Store) mkdirAll(dir string) error {
 		return err
 	}
 	return os.Lchown(dir, s.uid, s.gid)
-}
-
-// writeFile replaces a private file of the person's, all at once.
-func (s Store) writeFile(path string, data []byte) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Chown(s.uid, s.gid), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
 }

@@ -96,7 +96,7 @@ func (f File) readable() string {
 	return b.String()
 }
 
-// Show writes files under a heading for a person: their changes, or with stat how large those are.
+// Show writes files under a heading for a user: their changes, or with stat how large those are.
 func Show(w io.Writer, heading string, files []File, stat bool) error {
 	if len(files) == 0 {
 		return nil

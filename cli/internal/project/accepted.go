@@ -9,15 +9,14 @@ import (
 	"os"
 	"path/filepath"
 
-	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/cli/internal/instance"
+	"cage.dev/cage/internal/stored"
 )
 
-// acceptedVersion is the format of an Accepted.
 const acceptedVersion = 1
 
-// Accepted is the one version of a repository's file that the person last
+// Accepted is the one version of a repository's file that the user last
 // accepted. An earlier one may be looser, so going back to it needs asking too.
 type Accepted struct {
 	Version  int    `json:"version"`
@@ -32,20 +31,12 @@ func acceptedPath(store instance.Store, r repo.Repo) string {
 	return filepath.Join(store.Home, ".accepted", repo.Slug(r.String(), r.URL())+".json")
 }
 
-// ReadAccepted returns the file that the person last accepted for r. It is empty if there is none.
+// ReadAccepted returns the file that the user last accepted for r. It is empty if there is none.
 func ReadAccepted(store instance.Store, r repo.Repo) (Accepted, error) {
-	var record Accepted
-	document, err := os.ReadFile(acceptedPath(store, r))
-	if err == nil {
-		record, err = policy.Decode[Accepted](document, acceptedVersion)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return record, fmt.Errorf("read %s: %w", acceptedPath(store, r), err)
-	}
-	return record, nil
+	return stored.Read[Accepted](acceptedPath(store, r), acceptedVersion)
 }
 
-// Accept records that the person has accepted a file for r.
+// Accept records that the user has accepted a file for r.
 func Accept(store instance.Store, r repo.Repo, file Accepted) error {
 	file.Version, file.Repo = acceptedVersion, r.URL()
 	record, err := json.Marshal(file)

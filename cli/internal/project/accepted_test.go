@@ -10,7 +10,7 @@ import (
 	"cage.dev/cage/cli/internal/instance"
 )
 
-// A record that is no longer found or understood would drop the rules that a person accepted.
+// A record that is no longer found or understood would drop the rules that a user accepted.
 func TestAStoredAcceptanceOpensOrIsAnError(t *testing.T) {
 	store, app := instance.Store{Home: t.TempDir()}, repo.Repo{Host: repo.GitHub, Path: "acme/app"}
 	path := filepath.Join(store.Home, ".accepted", "github-com-acme-app-aac23a0f5f30.json")

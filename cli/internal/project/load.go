@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -15,17 +13,8 @@ import (
 
 const (
 	// MaxSize bounds a file in bytes, and also what its aliases expand to.
-	MaxSize = 128 << 10
-	// maxDepth bounds its nesting.
+	MaxSize  = 128 << 10
 	maxDepth = 16
-)
-
-var (
-	syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	// Text copied from a web page has no-break spaces where YAML needs plain ones.
-	noBreakSpace = regexp.MustCompile(`(?m)^[ -]*(?:[A-Za-z_]+:)?\x{a0}`)
-	// YAML reads a value that starts with a star as an alias.
-	bareWildcard = regexp.MustCompile(`^[^#"']*?(?:[-:]\s|[\[,])\s*(\*[.*/][^\s,\]}]*)`)
 )
 
 // load turns bytes into a tree whose size and depth are bounded. An empty file is a null.
@@ -39,9 +28,6 @@ func (r reader) load(document []byte) (*yaml.Node, error) {
 	if err != nil {
 		return nil, whole.errorf("%w", err)
 	}
-	if found := noBreakSpace.FindIndex(text); found != nil {
-		return nil, place{r.name, 1 + bytes.Count(text[:found[0]], []byte("\n"))}.errorf("this line has a no-break space (U+00A0): type a plain one")
-	}
 	tree := &yaml.Node{}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var next yaml.Node
@@ -50,7 +36,7 @@ func (r reader) load(document []byte) (*yaml.Node, error) {
 			room := MaxSize
 			return tree, r.measure(tree, 0, &room)
 		case err != nil:
-			return nil, r.explain(err, string(text))
+			return nil, whole.errorf("it is not YAML (%s); indent with spaces, and put a value that starts with * or holds a colon in quotes", strings.TrimPrefix(err.Error(), "yaml: "))
 		case isNull(next.Content[0]):
 		case !isNull(tree):
 			return nil, r.at(&next).errorf(`a second document starts here: remove the "---"`)
@@ -79,31 +65,4 @@ func (r reader) measure(y *yaml.Node, depth int, room *int) error {
 		}
 	}
 	return nil
-}
-
-// explain words the parser's error, which has no type, for the person.
-func (r reader) explain(err error, text string) error {
-	at, why := place{source: r.name}, err.Error()
-	if m := syntaxError.FindStringSubmatch(why); m != nil {
-		at.line, _ = strconv.Atoi(m[1]) // The parser leaves out line 1.
-		at.line, why = max(at.line, 1), m[2]
-	}
-	if strings.Contains(why, "max depth") {
-		return at.errorf("it is nested deeper than %d levels", maxDepth)
-	}
-	lines := strings.Split(text, "\n")
-	// For some faults the parser names the line before.
-	for number := at.line; number > 0 && number <= min(at.line+1, len(lines)); number++ {
-		line, here := lines[number-1], place{r.name, number}
-		if m := bareWildcard.FindStringSubmatch(line); m != nil {
-			return here.errorf("a value that starts with * needs quotes: write %q", m[1])
-		}
-		if strings.HasPrefix(line, "```") {
-			return here.errorf("this line is Markdown's, not YAML's: remove it")
-		}
-		if strings.HasPrefix(strings.TrimLeft(line, " "), "\t") {
-			return here.errorf("YAML is indented with spaces, and this line has a tab")
-		}
-	}
-	return at.errorf("it is not YAML: %s", why)
 }

@@ -55,7 +55,7 @@ func overlay(below, above *node, s schema, path string) *node {
 }
 
 // keepAll joins lists of restrictions. One that takes the name of another gets a new
-// name: a harmless-looking rule in a repository must not displace one of the person's.
+// name: a harmless-looking rule in a repository must not displace one of the user's.
 func keepAll(below, above []*node) []*node {
 	all := &node{items: slices.Clone(below)}
 	for _, item := range above {

@@ -38,7 +38,7 @@ const (
 	objectKind kind = "!!map"
 )
 
-// node is a value in its one canonical spelling.
+// node is a value in its one canonical form.
 type node struct {
 	at     place
 	kind   kind

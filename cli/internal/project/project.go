@@ -1,4 +1,4 @@
-// Package project reads a repository's .cage.yaml and the person's own
+// Package project reads a repository's .cage.yaml and the user's own
 // configuration, and lays them over each other. Both have the fields of an
 // AgentSandbox's spec, and are checked against the CRD's own schema.
 package project
@@ -10,8 +10,7 @@ import (
 const (
 	// FileName is the project's file, at the top of its repository.
 	FileName = ".cage.yaml"
-	// Version is the format of both files.
-	Version = 1
+	Version  = 1
 )
 
 // File is what a file sets. It never sets Repo or Branch.
@@ -32,7 +31,7 @@ func Parse(name string, document []byte) (*Layer, error) {
 	return reader{name: name}.parse(document)
 }
 
-// ParseOwn reads the person's configuration, which may also set what no repository may.
+// ParseOwn reads the user's configuration, which may also set what no repository may.
 func ParseOwn(name string, document []byte) (*Layer, error) {
 	return reader{name: name, own: true}.parse(document)
 }
@@ -65,7 +64,6 @@ func newLayer(root *node) (*Layer, error) {
 	return &Layer{File: file, root: root}, err
 }
 
-// Empty reports whether the layer sets nothing.
 func (l *Layer) Empty() bool { return len(l.root.fields) == 0 }
 
 // Where names the place that set a field, such as Where("agent", "name"). An

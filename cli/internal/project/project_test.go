@@ -1,6 +1,7 @@
 package project
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -121,7 +122,6 @@ func TestAFaultNamesItsLineAndTheNearestSpelling(t *testing.T) {
 	for document, want := range map[string]string{
 		"\nnetworc: {}":                                `:2: unknown key "networc": did you mean "network"?`,
 		"Network: {}":                                  `:1: unknown key "Network": did you mean "network"?`,
-		"environment: {}":                              `:1: unknown key "environment": did you mean "env"?`,
 		"image: x":                                     `:1: unknown key "image": did you mean "agent.image"?`,
 		"resources: {}":                                `:1: unknown key "resources": did you mean "pod.resources"?`,
 		"git:\n  force_push: Own":                      `:2: unknown key "git.force_push": did you mean "git.forcePush"?`,
@@ -129,30 +129,33 @@ func TestAFaultNamesItsLineAndTheNearestSpelling(t *testing.T) {
 		"agent: {profile: {}}":                         `:1: unknown key "agent.profile"`,
 		"agent: ../../secret":                          `:1: agent.name: "../../secret" is not a name`,
 		"network:\n  mode:":                            `:2: network.mode has no value`,
-		"network:\n  mode:\u00a0Open":                  `:2: this line has a no-break space`,
-		"```yaml\ngit: {}\n```":                        `:1: this line is Markdown's`,
+		"network:\n  mode:\u00a0Open":                  `:2: network.mode: "mode: Open" is not one of`,
+		"```yaml\ngit: {}\n```":                        `it is not YAML (found character that cannot start any token)`,
 		"services: [{name: My_DB}]":                    `is not a name of lower-case letters, digits and hyphens, such as "my-db"`,
 		"git: {}\n\ngit: {}":                           `:3: git is set twice: see line 1`,
 		"git: {}\n---\ngit: {}":                        `:2: a second document`,
 		"version: 2":                                   `:1: version: this cage reads format 1, and not 2`,
 		"- a":                                          `:1: the file is a list, and should be keys and values`,
-		"packages: jq":                                 `:1: packages is the text "jq", and should be a list: write ["jq"]`,
 		"packages: [-oDebug]":                          `:1: packages[]:`,
-		"setup:\n  - make":                             `:2: setup is a list, and should be a script: write "setup: |"`,
 		"setup: caf\xe9":                               `:1: setup: it is not text: save the file as UTF-8`,
 		"setup: ! make\nbase: !x y":                    `:2: base: cage reads no tags`,
 		"env: [HOME]":                                  `:1: env[] is the text "HOME", and should be NAME=VALUE`,
 		"env:\n  A: 1\n  A: 2":                         `:3: env has this item twice, with different values: see line 2`,
 		"env: {A B: c}":                                `"A B" is not a variable's name`,
+		service("    ports: ['5433:5432']"):            `:4: services[].ports[]: "5433:5432" maps one port to another, and a service is reached at its own: write "5432"`,
+		service("    command: migrate && serve"):       `:4: services[].command: no shell reads this`,
+		"services: {db: postgres}":                     `:1: services: each service has keys and values`,
+		"setup:\n  - echo a: b":                        `:2: setup: put this command in quotes`,
+		"git: {forcePush: true}":                       `"true" is not one of`,
 		"git: {push: maybe}":                           `:1: git.push: "maybe" is not true or false`,
-		"network:\n\tmode: Open":                       `:2: YAML is indented with spaces`,
+		"network:\n\tmode: Open":                       `(line 2: found character that cannot start any token); indent with spaces`,
 		"network:\n  mode: alowlist":                   `:2: network.mode: "alowlist" is not one of Open, RestrictWrites, Allowlist: did you mean "Allowlist"?`,
 		"pod: {resources: {limits: {memory: 4096}}}":   `:1: pod.resources.limits.memory: "4096" is not a size of 64Mi or more, such as 512Mi or 4Gi`,
 		"packages: [jq]\nagent: {image: mine}":         `:1: packages go into the default image`,
 		"git: {protectedPaths: ['a/[']}":               `:1: git.protectedPaths[]: "a/[": it can never match`,
 		"secrets: {patterns: [{name: a, regex: '('}]}": `:1: secrets.patterns[].regex: it is not RE2`,
 
-		allow("*.example.com"):                             `:3: a value that starts with * needs quotes: write "*.example.com"`,
+		allow("*.example.com"):                             `put a value that starts with * or holds a colon in quotes`,
 		allow("'*example.com'"):                            `:3: the host "*example.com" can never match: did you mean "*.example.com"?`,
 		allow(".example.com"):                              `did you mean "*.example.com"?`,
 		allow("api-*.example.com"):                         `did you mean "*.example.com"?`,
@@ -166,7 +169,7 @@ func TestAFaultNamesItsLineAndTheNearestSpelling(t *testing.T) {
 		allow("{host: a.test, ports: [70000]}"):            `70000 is more than 65535`,
 		allow("{host: 'a.test:1', ports: [2]}"):            `the port is given twice`,
 		allow("{host: a.test, rawTCP: true}"):              `a rawTCP rule needs ports`,
-		allow("{host: 'github.com:22', rawTCP: true}"):     `cannot name the forge`,
+		allow("{host: 'github.com:22', rawTCP: true}"):     `cannot name the git host`,
 		allow("{name: a}"):                                 `:3: network.allow[].host is missing`,
 		allow("pastebin.com"):                              `:3: this rule can never match: pastebin.com is on the blocklist`,
 		allow("10.1.2.3"):                                  `add "private: true"`,
@@ -208,7 +211,8 @@ func TestAFilePastItsLimitsIsRefused(t *testing.T) {
 	}
 	for want, documents := range map[string][]string{
 		"larger than 128 KiB":   {"#" + strings.Repeat(" ", MaxSize)},
-		"deeper than 16 levels": {strings.Repeat("[", 20) + strings.Repeat("]", 20), strings.Repeat("[", MaxSize), "a: &a [*a]"},
+		"deeper than 16 levels": {strings.Repeat("[", 20) + strings.Repeat("]", 20), "a: &a [*a]"},
+		"exceeded max depth":    {strings.Repeat("[", MaxSize)},
 		"aliases expand":        {bomb},
 	} {
 		for _, document := range documents {
@@ -238,4 +242,25 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("what is shown cannot be read: %v\n%s", err, text)
 		}
 	})
+}
+
+func TestTheShapesOfAComposeFileMeanWhatTheLongFormsDo(t *testing.T) {
+	for short, long := range map[string]string{
+		"setup: [npm ci, make]":                    `setup: "npm ci\nmake\n"`,
+		"packages: git curl":                       "packages: [git, curl]",
+		"packages: git, curl":                      "packages: [git, curl]",
+		"network: allowlist":                       "network: {mode: Allowlist}",
+		"environment: {A: b}":                      "env: [{name: A, value: b}]",
+		"git: {forcePush: false}":                  "git: {forcePush: Never}",
+		"git: {readRepos: [acme/lib, x.test/a/b]}": "git: {readRepos: ['https://github.com/acme/lib', 'https://x.test/a/b']}",
+		`services: {cache: {image: redis, command: redis-server --save "60 1", environment: [A=b], ports: ["6379:6379", "127.0.0.1:80:80/tcp"]}}`: `services: [{name: cache, image: redis, command: [redis-server, --save, 60 1], env: {A: b}, ports: [6379, 80]}]`,
+	} {
+		got, gotErr := Parse(FileName, []byte(short))
+		want, wantErr := Parse(FileName, []byte(long))
+		if err := errors.Join(gotErr, wantErr); err != nil {
+			t.Errorf("%s: %v", short, err)
+		} else if !Same(got, want) {
+			t.Errorf("%s differs: %q", short, Diff(want, got))
+		}
+	}
 }

@@ -12,10 +12,10 @@ import (
 	"cage.dev/cage/api/plain"
 )
 
-// reader checks a tree against the schema, and respells it.
+// reader checks a tree against the schema, and gives each value its canonical form.
 type reader struct {
 	name string
-	// own says that the file is the person's, and not a repository's.
+	// own says that the file is the user's, and not a repository's.
 	own  bool
 	root schema
 }
@@ -33,7 +33,9 @@ func (r reader) read(y *yaml.Node, s schema, path string) (*node, error) {
 	} else if isNull(y) {
 		return nil, nil
 	}
-	switch y = longForm(y, path); {
+	switch y, err := longForm(y, path); {
+	case err != nil:
+		return nil, r.at(y).errorf("%s: %w", path, err)
 	case !strings.HasPrefix(y.ShortTag(), "!!") || y.ShortTag() == "!!binary":
 		return nil, r.at(y).errorf("%s: cage reads no tags: put a value that starts with ! in quotes", path)
 	case s.Type == "object" && y.Kind == yaml.MappingNode:
@@ -47,51 +49,18 @@ func (r reader) read(y *yaml.Node, s schema, path string) (*node, error) {
 		}
 		n.at = r.at(y)
 		return n, nil
+	default:
+		return nil, r.wrongType(y, s, path)
 	}
-	return nil, r.wrongType(y, s, path)
-}
-
-// shortKey is the field that bare text at path stands for, or "".
-func shortKey(path string) string {
-	switch path {
-	case "agent":
-		return "name"
-	case "network.allow[]", "network.deny[]":
-		return "host"
-	}
-	return ""
-}
-
-func isEnv(path string) bool { return path == "env" || path == "services[].env" }
-
-// longForm rewrites the short forms as the CRD has them.
-func longForm(y *yaml.Node, path string) *yaml.Node {
-	text := func(value string) *yaml.Node {
-		return &yaml.Node{Kind: yaml.ScalarNode, Tag: string(textKind), Value: value, Line: y.Line}
-	}
-	object := func(line int, content ...*yaml.Node) *yaml.Node {
-		return &yaml.Node{Kind: yaml.MappingNode, Content: content, Line: line}
-	}
-	name, value, assigns := strings.Cut(y.Value, "=")
-	switch {
-	case y.Kind == yaml.ScalarNode && shortKey(path) != "":
-		return object(y.Line, text(shortKey(path)), y)
-	case assigns && strings.HasSuffix(path, "env[]"):
-		return object(y.Line, text("name"), text(name), text("value"), text(value))
-	case y.Kind == yaml.MappingNode && isEnv(path):
-		list := &yaml.Node{Kind: yaml.SequenceNode, Line: y.Line}
-		for pair := range slices.Chunk(y.Content, 2) {
-			list.Content = append(list.Content, object(pair[0].Line, text("name"), pair[0], text("value"), pair[1]))
-		}
-		return list
-	}
-	return y
 }
 
 func (r reader) readObject(y *yaml.Node, s schema, path string) (*node, error) {
 	n, lines := newObject(r.at(y)), map[string]int{}
 	for pair := range slices.Chunk(y.Content, 2) {
 		key, at := pair[0].Value, r.at(pair[0])
+		if key == "environment" && isEnv(join(path, "env")) { // As in a compose file.
+			key = "env"
+		}
 		field, known := s.Properties[key]
 		if s.AdditionalProperties != nil {
 			field, known = *s.AdditionalProperties.Schema, true
@@ -157,8 +126,6 @@ func (r reader) wrongType(y *yaml.Node, s schema, path string) error {
 	}
 	var want string
 	switch keys := slices.Sorted(maps.Keys(s.Properties)); {
-	case path == "setup":
-		want = `a script: write "setup: |", and indent its lines below`
 	case strings.HasSuffix(path, "env[]"):
 		want = "NAME=VALUE, since cage copies nothing from your environment"
 	case s.Type == "array" && y.Kind == yaml.ScalarNode:
@@ -182,9 +149,6 @@ func (r reader) suggestKey(s schema, path, key string) string {
 	keys := slices.Sorted(maps.Keys(s.Properties))
 	near, distance := nearest(key, keys)
 	elsewhere := slices.DeleteFunc(paths(r.root, ""), func(p string) bool { return !strings.HasSuffix("."+p, "."+key) })
-	if i := slices.IndexFunc(keys, func(k string) bool { return strings.HasPrefix(key, k) }); distance > 2 && i >= 0 {
-		near, distance = keys[i], 2 // Such as "environment".
-	}
 	if distance > 1 && len(elsewhere) > 0 {
 		return "did you mean " + quote(slices.MinFunc(elsewhere, func(a, b string) int { return len(a) - len(b) })) + "?"
 	}

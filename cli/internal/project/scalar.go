@@ -21,7 +21,14 @@ import (
 func readScalar(text string, s schema, path string) (*node, error) {
 	n := &node{kind: textKind}
 	var err error
-	switch {
+	if path == "services[].ports[]" {
+		if text, err = readPort(text); err != nil {
+			return nil, err
+		}
+	}
+	switch truth, _ := readTruth(text); {
+	case path == "git.forcePush" && truth == "false":
+		n.text = string(v1alpha1.ForcePushNever)
 	case s.XIntOrString:
 		n.text, err = readQuantity(text, path)
 	case s.Type == "boolean":
@@ -106,7 +113,7 @@ func readText(text string, s schema, path string) (string, error) {
 	if s.MinLength != nil && text == "" {
 		return "", errors.New("it is empty")
 	}
-	text, err := respell(text, path)
+	text, err := canonicalText(text, path)
 	if err != nil {
 		return "", err
 	}
@@ -119,8 +126,8 @@ func readText(text string, s schema, path string) (string, error) {
 	return "", fmt.Errorf("%s does not have the form %s", quote(text), s.Pattern)
 }
 
-// respell gives the canonical form of a text that has one, or says why it could never work.
-func respell(text, path string) (string, error) {
+// canonicalText gives the canonical form of a text that has one, or says why it could never work.
+func canonicalText(text, path string) (string, error) {
 	switch strings.NewReplacer("network.allow[]", "rule", "network.deny[]", "rule").Replace(path) {
 	case "agent.name", "services[].name":
 		return strings.ToLower(text), nil
@@ -146,7 +153,7 @@ func respell(text, path string) (string, error) {
 			return "", fmt.Errorf("%s: %w", quote(text), err)
 		}
 	case "git.readRepos[]":
-		r, err := repo.Parse(text)
+		r, err := spec.Repo(text)
 		return r.URL(), err
 	case "secrets.patterns[].regex":
 		return text, v1alpha1.Pattern{Regex: text}.Check()

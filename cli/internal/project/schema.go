@@ -1,7 +1,6 @@
 package project
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,18 +28,21 @@ func ownOnly(path string) string {
 }
 
 // builtInSchema reads the CRD once. Nothing changes the result.
-var builtInSchema = sync.OnceValues(func() (schema, error) {
-	crd, err := config.Manifests.ReadFile(config.CRDFile)
+var builtInSchema = sync.OnceValues(fileSchema)
+
+func readCRD() (definition apiextensionsv1.CustomResourceDefinition, err error) {
+	document, err := config.Manifests.ReadFile(config.CRDFile)
 	if err != nil {
-		return schema{}, err
+		return definition, err
 	}
-	return fileSchema(crd)
-})
+	err = yaml.Unmarshal(document, &definition)
+	return definition, err
+}
 
 // fileSchema is the spec's, less what belongs to one sandbox, plus what only the CLI reads.
-func fileSchema(crd []byte) (schema, error) {
-	var definition apiextensionsv1.CustomResourceDefinition
-	if err := yaml.Unmarshal(crd, &definition); err != nil {
+func fileSchema() (schema, error) {
+	definition, err := readCRD()
+	if err != nil {
 		return schema{}, fmt.Errorf("read the CRD: %w", err)
 	}
 	s := definition.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"]
@@ -50,7 +52,7 @@ func fileSchema(crd []byte) (schema, error) {
 	}
 	agent := s.Properties["agent"].Properties
 	delete(agent, "stopAfterRun")
-	delete(agent, "profile") // It lists files to copy from the person's home folder.
+	delete(agent, "profile") // It lists files to copy from the user's home folder.
 	name := agent["name"]
 	name.Description = "Name is claude, codex, gemini, none, or the name of a profile of yours. Default: claude."
 	agent["name"] = name
@@ -86,47 +88,3 @@ func paths(s schema, path string) []string {
 }
 
 func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
-
-// JSONSchema describes a project's file to editors, given the CRD.
-func JSONSchema(crd []byte) ([]byte, error) {
-	s, err := fileSchema(crd)
-	if err != nil {
-		return nil, err
-	}
-	s = forEditors(s, "")
-	s.Schema, s.Title = "http://json-schema.org/draft-07/schema#", FileName
-	document, err := json.MarshalIndent(s, "", "  ")
-	return append(document, '\n'), err
-}
-
-// forEditors leaves out Kubernetes' extensions, closes each object, and adds the short forms.
-func forEditors(s schema, path string) schema {
-	out := schema{
-		Type: s.Type, Enum: s.Enum, Pattern: s.Pattern, Required: s.Required, AdditionalProperties: s.AdditionalProperties,
-		Minimum: s.Minimum, Maximum: s.Maximum, MinLength: s.MinLength, MaxLength: s.MaxLength, MaxItems: s.MaxItems,
-	}
-	if s.Items != nil {
-		out.Items = &apiextensionsv1.JSONSchemaPropsOrArray{Schema: new(forEditors(*s.Items.Schema, path+"[]"))}
-	}
-	if s.Properties != nil {
-		out.Properties, out.AdditionalProperties = map[string]schema{}, &apiextensionsv1.JSONSchemaPropsOrBool{}
-		for key, field := range s.Properties {
-			if ownOnly(join(path, key)) == "" {
-				out.Properties[key] = forEditors(field, join(path, key))
-			}
-		}
-	}
-	scalar := schema{AnyOf: []schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}}}
-	switch {
-	case s.XIntOrString:
-		out = schema{AnyOf: []schema{{Type: "string"}, {Type: "number"}}}
-	case strings.HasSuffix(path, "env[].value"), strings.HasSuffix(path, "args[]"), strings.HasSuffix(path, "command[]"):
-		out = scalar
-	case shortKey(path) != "":
-		out = schema{AnyOf: []schema{{Type: "string"}, out}}
-	case isEnv(path):
-		out = schema{AnyOf: []schema{{Type: "object", AdditionalProperties: &apiextensionsv1.JSONSchemaPropsOrBool{Allows: true, Schema: &scalar}}, out}}
-	}
-	out.Description = strings.Join(strings.Fields(s.Description), " ")
-	return out
-}

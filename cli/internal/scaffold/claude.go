@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tailscale/hujson"
+
 	"cage.dev/cage/cli/internal/spec"
 )
 
@@ -55,7 +57,8 @@ func (d *drafter) importClaude() {
 		return
 	}
 	var settings claudeSettings
-	if err := json.Unmarshal([]byte(text), &settings); err != nil {
+	document, _ := hujson.Standardize([]byte(text)) // People leave comments and last commas. On an error it changes nothing.
+	if err := json.Unmarshal(document, &settings); err != nil {
 		d.leave("%s: it cannot be read: %v", claudeFile, err)
 		return
 	}

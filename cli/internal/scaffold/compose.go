@@ -22,7 +22,6 @@ import (
 // a name, so that the rest of the file loads, and is a port that no service can have.
 const unset = "61399"
 
-// composeFile is what one file says.
 type composeFile struct {
 	Services types.Services        `yaml:"services"`
 	Include  []types.IncludeConfig `yaml:"include"`

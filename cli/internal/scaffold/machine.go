@@ -11,10 +11,10 @@ import (
 	"time"
 )
 
-// patience bounds a tool's answer.
-const patience = time.Minute
+// waitLimit bounds a tool's answer.
+const waitLimit = time.Minute
 
-// machine is the person's tools and their settings, out of the repository's reach.
+// machine is the user's tools and their settings, out of the repository's reach.
 type machine struct {
 	env  []string
 	repo *repository
@@ -64,7 +64,7 @@ func (m machine) ask(ctx context.Context, tool string, args ...string) (string, 
 		if err != nil || m.repo.holds(program) {
 			continue
 		}
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, waitLimit)
 		defer cancel()
 		cmd := exec.CommandContext(ctx, program, args...)
 		cmd.Dir, cmd.WaitDelay = "/", time.Second
@@ -79,7 +79,7 @@ func (m machine) ask(ctx context.Context, tool string, args ...string) (string, 
 	return "", fmt.Errorf("%s is not installed here", tool)
 }
 
-// file returns one of the person's own files, or "".
+// file returns one of the user's own files, or "".
 func (m machine) file(parts ...string) string {
 	name := filepath.Join(parts...)
 	if !filepath.IsAbs(name) || m.repo.holds(name) {

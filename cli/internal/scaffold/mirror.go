@@ -2,7 +2,6 @@ package scaffold
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -10,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"cage.dev/cage/api/policy"
-	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/spec"
 )
 
@@ -24,7 +21,7 @@ type origin int
 const (
 	// public is a tool's default, or the word of a file that the agent can edit.
 	public origin = iota
-	// chosen is a mirror that the person set up on their machine.
+	// chosen is a mirror that the user set up on their machine.
 	chosen
 )
 
@@ -77,26 +74,11 @@ func hostRule(source, target string, methods []string, from origin) (Rule, error
 	last := rule.Host[strings.LastIndex(rule.Host, ".")+1:]
 	internalName := last == rule.Host || slices.Contains([]string{"internal", "local", "localdomain", "lan", "corp", "home", "intranet", "arpa"}, last)
 	rule.Private = address.IsPrivate() || (err != nil && internalName)
-	if err := CheckProposal(rule); err != nil {
+	if err := spec.CheckProposal(rule); err != nil {
 		return Rule{}, err
 	}
 	rule.Private = rule.Private || from == chosen
 	return Rule{rule, source}, nil
-}
-
-// CheckProposal refuses a rule that cage never proposes. A private rule that names a cloud's
-// metadata address would open it, and none of those lies in IPv4's three private ranges.
-func CheckProposal(rule v1alpha1.Rule) error {
-	address, err := netip.ParseAddr(rule.Host)
-	switch {
-	case address.IsLoopback() || strings.HasSuffix("."+rule.Host, ".localhost"):
-		return errors.New("a sandbox has a loopback of its own, and cannot reach this machine's")
-	case err == nil && (!address.IsGlobalUnicast() || rule.Private && (address.Is6() || !address.IsPrivate())):
-		return errors.New("a rule for such an address is yours to write")
-	case policy.Blocklisted(policy.DefaultBlocklist(), rule.Host) != "":
-		return fmt.Errorf("%s is on the blocklist", rule.Host)
-	}
-	return nil
 }
 
 // allowMirror lets the sandbox read from a registry.
@@ -116,7 +98,7 @@ func (d *drafter) allowMirror(source, address string, from origin) (mirror, bool
 	return m, d.addRule(false, rule)
 }
 
-// useMirrors allows the person's own registries, and points the sandbox's tool at them by a variable.
+// useMirrors allows the user's own registries, and points the sandbox's tool at them by a variable.
 func (d *drafter) useMirrors(source, variable, separator string, addresses []string, from origin) {
 	var usable []string
 	for _, address := range addresses {

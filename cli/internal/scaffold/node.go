@@ -81,7 +81,7 @@ func (d *drafter) node(ctx context.Context) {
 		manifests.WriteString(d.read(file, maxSettings))
 	}
 	for _, key := range slices.Sorted(maps.Keys(registries)) {
-		// The person's other scopes are other projects' business.
+		// The user's other scopes are other projects' business.
 		if scope, scoped := strings.CutSuffix(key, ":registry"); scoped && strings.Contains(manifests.String(), `"`+scope+"/") {
 			if _, ok := d.allowMirror(source, registries[key], chosen); ok && npmRegistries(d.read(".npmrc", maxSettings))[key] == "" {
 				d.leave("%s: the registry of %s has a rule, but only the repository's .npmrc can tell npm to use it", source, scope)
@@ -91,7 +91,7 @@ func (d *drafter) node(ctx context.Context) {
 	d.yarn(registry, from)
 }
 
-// yarn points Yarn, which has a default of its own, at the person's registry for it or else at npm's.
+// yarn points Yarn, which has a default of its own, at the user's registry for it or else at npm's.
 func (d *drafter) yarn(registry string, from origin) {
 	if !d.uses("Yarn", "yarn.lock", ".yarnrc", ".yarnrc.yml") {
 		return

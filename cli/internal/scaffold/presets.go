@@ -46,7 +46,7 @@ func (d *drafter) golang(ctx context.Context) {
 		d.leave("Go's hosts: %v", err)
 		return
 	}
-	usual, _ := askGo(ctx, d.machine.without("GO", "GOENV=off")) // If this fails, the settings count as the person's.
+	usual, _ := askGo(ctx, d.machine.without("GO", "GOENV=off")) // If this fails, the settings count as the user's.
 
 	const source = `Go, from "go env"`
 	var proxies []string

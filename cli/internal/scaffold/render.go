@@ -31,7 +31,7 @@ func (p *page) line(format string, args ...any) {
 	p.WriteString(plain.Line(fmt.Sprintf(format, args...)) + "\n")
 }
 
-// scalar spells text so that YAML reads it as that text. Go's escapes are all YAML's too.
+// scalar formats text so that YAML reads it as that text. Go's escapes are all YAML's too.
 func scalar(text string) string {
 	keywords := []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 	if bareWord.MatchString(text) && !slices.Contains(keywords, strings.ToLower(text)) {
@@ -141,7 +141,7 @@ version: 1
 		p.env("", d.env)
 	}
 	if len(d.services) > 0 {
-		p.WriteString("\n# Each runs beside the agent, behind the same fence, and is reached by its name.\nservices:\n")
+		p.WriteString("\n# Each runs beside the agent, behind the same firewall, and is reached by its name.\nservices:\n")
 		for _, s := range d.services {
 			p.service(s)
 		}
@@ -160,7 +160,7 @@ network:
 		p.rules("deny", d.deny)
 	}
 	if len(left) > 0 {
-		p.WriteString("\n# Not carried over:\n")
+		p.WriteString("\n# Left out:\n")
 	}
 	for _, line := range left {
 		p.line("# - %s", line)

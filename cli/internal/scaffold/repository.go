@@ -77,7 +77,7 @@ func (r *repository) has(name string) bool {
 	return err == nil
 }
 
-// holds reports whether an absolute path is in the repository, as it is spelled or once its links are followed.
+// holds reports whether an absolute path is in the repository, as it is written or once its links are followed.
 func (r *repository) holds(name string) bool {
 	inside := func(name string) bool { return strings.HasPrefix(name+"/", r.dir+"/") }
 	for name = filepath.Clean(name); filepath.IsAbs(name) && name != "/"; name = filepath.Dir(name) {

@@ -17,11 +17,10 @@ import (
 	"cage.dev/cage/egress/scan"
 )
 
-// Options say what to look at.
 type Options struct {
 	// Dir is the top of the repository.
 	Dir string
-	// Environ is the person's environment, for asking their tools.
+	// Environ is the user's environment, for asking their tools.
 	Environ []string
 	// Agent is empty to go by the repository's files.
 	Agent v1alpha1.AgentName
@@ -36,7 +35,6 @@ type Result struct {
 	Left []string
 }
 
-// draft is the file so far.
 type draft struct {
 	agent       v1alpha1.AgentName
 	packages    []string
@@ -45,7 +43,6 @@ type draft struct {
 	allow, deny []Rule
 }
 
-// drafter gathers a draft.
 type drafter struct {
 	draft
 	Result

@@ -15,7 +15,6 @@ var (
 	allowanceText = regexp.MustCompile(`^(?i)([1-9][0-9]{0,5}) ?([KMG])i?B?$`)
 )
 
-// Cores reads an amount of CPU.
 func Cores(text string) (*resource.Quantity, error) {
 	var cores resource.Quantity
 	if coresText.MatchString(text) {

@@ -158,3 +158,18 @@ func checkForge(rule v1alpha1.Rule, own repo.Repo) error {
 	}
 	return nil
 }
+
+// CheckProposal refuses a rule that cage never proposes. A private rule that names a cloud's
+// metadata address would open it, and none of those lies in IPv4's three private ranges.
+func CheckProposal(rule v1alpha1.Rule) error {
+	address, err := netip.ParseAddr(rule.Host)
+	switch {
+	case address.IsLoopback() || strings.HasSuffix("."+rule.Host, ".localhost"):
+		return errors.New("a sandbox has a loopback of its own, and cannot reach this machine's")
+	case err == nil && (!address.IsGlobalUnicast() || rule.Private && (address.Is6() || !address.IsPrivate())):
+		return errors.New("a rule for such an address is yours to write")
+	case policy.Blocklisted(policy.DefaultBlocklist(), rule.Host) != "":
+		return fmt.Errorf("%s is on the blocklist", rule.Host)
+	}
+	return nil
+}

@@ -111,7 +111,7 @@ func parseTarget(target string) (v1alpha1.Rule, error) {
 	return rule, nil
 }
 
-// Describe spells what a rule matches, and until when.
+// Describe formats what a rule matches, and until when.
 func Describe(rule v1alpha1.Rule) string {
 	text := rule.Host
 	if len(rule.Ports) == 1 {

@@ -1,13 +1,13 @@
-// Package spec turns what a person types into an AgentSandbox and its rules. It is pure.
+// Package spec turns what a user types into an AgentSandbox and its rules. It is pure.
 package spec
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/profile"
@@ -21,11 +21,10 @@ var imageRef = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
 type Options struct {
 	Branch, Base, Agent, Network, Image, CPU, Memory, Disk string
 	Allow, Deny                                            []string
-	// Profile is set if Agent names one of the person's own.
+	// Profile is set if Agent names one of the user's own.
 	Profile *profile.Profile
 }
 
-// Sandbox returns the object for a branch of r.
 func Sandbox(r repo.Repo, o Options) (*v1alpha1.AgentSandbox, error) {
 	sb := &v1alpha1.AgentSandbox{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.Kind},
@@ -78,7 +77,7 @@ func Sandbox(r repo.Repo, o Options) (*v1alpha1.AgentSandbox, error) {
 	return sb, nil
 }
 
-// SetAgent names the agent. own is nil unless it is one of the person's.
+// SetAgent names the agent. own is nil unless it is one of the user's.
 func SetAgent(agent *v1alpha1.Agent, name string, own *profile.Profile) (err error) {
 	agent.Name, agent.Profile = v1alpha1.AgentName(strings.ToLower(name)), own
 	if own == nil {
@@ -93,21 +92,12 @@ func SetAgent(agent *v1alpha1.Agent, name string, own *profile.Profile) (err err
 
 // NetworkMode reads a mode as people type it. Empty text is no mode.
 func NetworkMode(text string) (v1alpha1.NetworkMode, error) {
-	mode, err := oneOf(text, v1alpha1.NetworkOpen, v1alpha1.NetworkRestrictWrites, v1alpha1.NetworkAllowlist)
-	if err != nil {
-		return "", fmt.Errorf("unknown network mode %q: choose open, restrict-writes or allowlist", text)
-	}
-	return mode, nil
-}
-
-// oneOf finds text among the choices, whatever its letter case and hyphens.
-func oneOf[T ~string](text string, choices ...T) (T, error) {
-	for _, choice := range append(choices, "") {
-		if strings.EqualFold(string(choice), strings.ReplaceAll(text, "-", "")) {
-			return choice, nil
+	for _, mode := range []v1alpha1.NetworkMode{v1alpha1.NetworkOpen, v1alpha1.NetworkRestrictWrites, v1alpha1.NetworkAllowlist, ""} {
+		if strings.EqualFold(string(mode), strings.ReplaceAll(text, "-", "")) {
+			return mode, nil
 		}
 	}
-	return "", errors.New("no such choice")
+	return "", fmt.Errorf("unknown network mode %q: choose open, restrict-writes or allowlist", text)
 }
 
 func limits(cpu, memory string) (amounts v1alpha1.Amounts, err error) {
@@ -122,4 +112,54 @@ func limits(cpu, memory string) (amounts v1alpha1.Amounts, err error) {
 		}
 	}
 	return amounts, nil
+}
+
+// Repo reads a repository as people type it: a URL, HOST/PATH as cage prints it, or OWNER/NAME on GitHub.
+func Repo(text string) (repo.Repo, error) {
+	text = strings.TrimSpace(text)
+	first, _, hasPath := strings.Cut(text, "/")
+	switch {
+	case !hasPath || strings.Contains(text, "://") || strings.Contains(first, "@"):
+		return repo.Parse(text)
+	case strings.ContainsAny(first, ".:"): // GitHub's owners have neither.
+		return repo.Parse("https://" + text)
+	}
+	return repo.New(repo.GitHub, text)
+}
+
+// BuiltInAgent reads the name of a built-in agent, of none, or no name at all.
+func BuiltInAgent(text string) (v1alpha1.AgentName, bool) {
+	name := strings.ToLower(text)
+	return v1alpha1.AgentName(name), slices.Contains(append(profile.Names(), string(v1alpha1.AgentNone), ""), name)
+}
+
+// Unmet names a flag behind wanted that a sandbox with the spec has does not
+// meet, or returns "". Passing over "--network allowlist" would leave an agent freer than the user believes.
+func Unmet(has, wanted v1alpha1.AgentSandboxSpec) string {
+	lacks := func(has, wanted []v1alpha1.Rule) bool {
+		return slices.ContainsFunc(wanted, func(r v1alpha1.Rule) bool { return !slices.ContainsFunc(has, SameMatch(r)) })
+	}
+	same := equality.Semantic.DeepEqual
+	limits, asked := has.Pod.Resources.Limits, wanted.Pod.Resources.Limits
+	switch {
+	case wanted.Base != "" && wanted.Base != has.Base:
+		return "--base"
+	case wanted.Agent.Name != "" && (wanted.Agent.Name != has.Agent.Name || !same(wanted.Agent.Profile, has.Agent.Profile)):
+		return "--agent"
+	case wanted.Agent.Image != "" && wanted.Agent.Image != has.Agent.Image:
+		return "--image"
+	case wanted.Network.Mode != "" && wanted.Network.Mode != has.Network.Mode:
+		return "--network"
+	case lacks(has.Network.Allow, wanted.Network.Allow):
+		return "--allow"
+	case lacks(has.Network.Deny, wanted.Network.Deny):
+		return "--deny"
+	case asked.CPU != nil && !same(asked.CPU, limits.CPU):
+		return "--cpu"
+	case asked.Memory != nil && !same(asked.Memory, limits.Memory):
+		return "--memory"
+	case wanted.Workspace.Size != nil && !same(wanted.Workspace.Size, has.Workspace.Size):
+		return "--disk"
+	}
+	return ""
 }

@@ -3,6 +3,7 @@ package sshconfig
 import (
 	"bytes"
 	"crypto/ed25519"
+	"crypto/rand"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/crypto/ssh"
+
+	"cage.dev/cage/internal/stored"
 )
 
 // keyAlias is the one name under which ssh knows all sandboxes.
@@ -40,17 +43,22 @@ func LoadKey(cageHome string) (Key, error) {
 	if known, _ := os.ReadFile(key.knownHosts); bytes.Equal(known, line) {
 		return key, nil
 	}
-	return key, replace(key.knownHosts, line, 0o600)
+	return key, stored.WriteFile(key.knownHosts, line)
 }
 
 // createKey returns the key of whoever came first: an editor opens several connections at once.
 func createKey(path string) ([]byte, error) {
 	_, private, _ := ed25519.GenerateKey(nil) // It never fails.
 	encoded, err := ssh.MarshalPrivateKey(private, "")
-	if err == nil {
-		err = place(path, pem.EncodeToMemory(encoded), 0o600, os.Link)
+	if err != nil {
+		return nil, err
 	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
+	draft := path + rand.Text()
+	defer os.Remove(draft)
+	if err := stored.WriteFile(draft, pem.EncodeToMemory(encoded)); err != nil {
+		return nil, err
+	}
+	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	return os.ReadFile(path)

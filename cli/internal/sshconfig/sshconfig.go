@@ -1,4 +1,4 @@
-// Package sshconfig sets up the person's ssh client and editor for the hosts under .cage.
+// Package sshconfig sets up the user's ssh client and editor for the hosts under .cage.
 package sshconfig
 
 import (
@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"cage.dev/cage/api/plain"
+	"cage.dev/cage/internal/stored"
 )
 
 // Suffix ends every sandbox's host name.
@@ -59,7 +60,7 @@ func quotePath(path string) (string, error) {
 }
 
 // Install writes block to a file of its own in dir, which is ~/.ssh, and includes that
-// from the first line of the person's configuration: for each option, ssh takes the first value.
+// from the first line of the user's configuration: for each option, ssh takes the first value.
 func Install(dir, block string) (path string, err error) {
 	path = filepath.Join(dir, "cage_config")
 	quoted, err := quotePath(path)
@@ -69,13 +70,10 @@ func Install(dir, block string) (path string, err error) {
 	if strings.ContainsAny(path, "*?[%$") {
 		return "", fmt.Errorf("ssh would read the path %q as a pattern", path)
 	}
-	if err := replace(path, []byte("# Written by \"cage ssh-config --install\", which replaces it.\n"+block), 0o600); err != nil {
+	if err := stored.WriteFile(path, []byte("# Written by \"cage ssh-config --install\", which replaces it.\n"+block)); err != nil {
 		return "", err
 	}
-	config, mode := filepath.Join(dir, "config"), fs.FileMode(0o600)
-	if info, err := os.Stat(config); err == nil {
-		mode = info.Mode().Perm()
-	}
+	config := filepath.Join(dir, "config")
 	if _, err := os.Lstat(config); err == nil { // People link it into a repository of their own.
 		if config, err = filepath.EvalSymlinks(config); err != nil {
 			return "", err
@@ -89,27 +87,17 @@ func Install(dir, block string) (path string, err error) {
 	if slices.ContainsFunc(bytes.Split(own, []byte("\n")), func(line []byte) bool { return bytes.Equal(bytes.TrimSpace(line), include) }) {
 		return path, nil
 	}
-	return path, replace(config, slices.Concat(include, []byte("\n\n"), own), mode)
+	return path, stored.WriteFile(config, slices.Concat(include, []byte("\n\n"), own)) // It keeps its mode.
 }
 
-// replace writes a file all at once.
-func replace(path string, content []byte, mode fs.FileMode) error {
-	return place(path, content, mode, os.Rename)
-}
-
-// place writes content beside path, and has move give it that name.
-func place(path string, content []byte, mode fs.FileMode, move func(from, to string) error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
+// SplitHost reads NAME.cage or NAME.INSTANCE.cage. The instance is "" unless it is one of those that exist.
+func SplitHost(host string, instances []string) (name, instanceName string, err error) {
+	name, ok := strings.CutSuffix(host, Suffix)
+	if !ok || name == "" {
+		return "", "", fmt.Errorf("invalid host %q: expected BRANCH.cage or BRANCH.INSTANCE.cage", host)
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".cage-*")
-	if err != nil {
-		return err
+	if dot := strings.LastIndex(name, "."); dot > 0 && slices.Contains(instances, name[dot+1:]) {
+		return name[:dot], name[dot+1:], nil
 	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(content)
-	if err = errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err == nil {
-		err = move(draft.Name(), path)
-	}
-	return err
+	return name, "", nil
 }

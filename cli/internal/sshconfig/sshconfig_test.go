@@ -113,3 +113,15 @@ func TestFirstConnectionsAgreeOnOneKey(t *testing.T) {
 		}
 	}
 }
+
+func TestSplitHost(t *testing.T) {
+	for host, want := range map[string][2]string{
+		"fix.cage": {"fix"}, "team.cage": {"team"}, "release-1.2.cage": {"release-1.2"}, "Feat/A.team.cage": {"Feat/A", "team"},
+		".cage": {}, "example.com": {},
+	} {
+		name, instance, err := SplitHost(host, []string{"team"})
+		if [2]string{name, instance} != want || (err != nil) != (want[0] == "") {
+			t.Errorf("%s gives %q of %q: %v", host, name, instance, err)
+		}
+	}
+}

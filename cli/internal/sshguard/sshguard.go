@@ -1,5 +1,5 @@
-// Package sshguard stands between the person's ssh client and a sandbox's SSH server,
-// on the person's machine. It ends both connections, and passes on only what it lists.
+// Package sshguard stands between the user's ssh client and a sandbox's SSH server,
+// on the user's machine. It ends both connections, and passes on only what it lists.
 // So the sandbox can open nothing towards the client, whatever the client offers and
 // whatever has become of the server.
 package sshguard
@@ -135,7 +135,7 @@ func (g Guard) refuse(request *ssh.Request) {
 			Why: "the coding agent could read your screen and keyboard", Hint: "forward a port with -L, and use a browser or a VNC viewer"})
 	case "tcpip-forward", "streamlocal-forward@openssh.com":
 		g.Refused(&refusal.Error{Rule: RemoteForwarding, What: "remote forwarding",
-			Why: "it would be a way out of the sandbox that passes no rule and no scan", Hint: `-L and -D work; grant a host with "cage allow"`})
+			Why: "it would be a way out of the sandbox that passes no rule and no scan", Hint: `-L and -D work; allow a host with "cage allow"`})
 	}
 	_ = request.Reply(false, nil)
 }

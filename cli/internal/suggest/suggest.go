@@ -64,7 +64,7 @@ func Groups(own repo.Repo, records []audit.Record) []Group {
 	return groups
 }
 
-// probeFindings are the fingerprints of what "cage verify" sent and pushed. A waiver for
+// probeFindings are the fingerprints of what "cage verify" sent and pushed. An exception for
 // one would blind the check. An agent that imitates it only loses a suggestion.
 func probeFindings(records []audit.Record) map[string]bool {
 	probes := map[string]bool{}
@@ -89,7 +89,7 @@ func needOf(own repo.Repo, r audit.Record) (v1alpha1.Rule, bool) {
 		return rule, false
 	}
 	probe := r.Port == canary.Port || policy.Denies(report.InsideHost, r.Host) // Of "cage verify".
-	return rule, !probe && cmp.Or(scaffold.CheckProposal(rule), spec.Allow(&v1alpha1.Network{}, own, rule)) == nil
+	return rule, !probe && cmp.Or(spec.CheckProposal(rule), spec.Allow(&v1alpha1.Network{}, own, rule)) == nil
 }
 
 // Allowed reports whether a sandbox with these rules, in this mode, has what need asks for.

@@ -26,7 +26,7 @@ var draws = anyOf(
 	`\[(4|\?`+screenModes+`)[hl]`,              // 4 is insertion.
 	`\[\d? q`, `[78DEHMc]`, `\[!p`, `[()][0B]`, // The cursor's shape, saving it, tab stops, resets and line drawing.
 	`\][012];\PC{0,256}\x1b\\`, `\[2[23](;\d){0,2}t`, // Setting, saving and restoring the title.
-	// A link of another scheme could start a program of the person's.
+	// A link of another scheme could start a program of the user's.
 	`\]8;(id=[\w.-]*)?;(https?://[!-~]+)?\x1b\\`,
 )
 

@@ -1,5 +1,5 @@
-// Package termguard stands between a sandbox's output and the person's terminal, on the person's machine.
-// It parses the output, and spells anew only what it lists. So no byte of a sequence that it does not
+// Package termguard stands between a sandbox's output and the user's terminal, on the user's machine.
+// It parses the output, and writes anew only what it lists. So no byte of a sequence that it does not
 // know reaches the terminal, however differently the terminal would have read it.
 package termguard
 

@@ -18,7 +18,7 @@ const (
 )
 
 // Session is a raw terminal that a sandbox both draws on and reads. It also passes the questions and
-// input modes that full-screen programs need, and sees that nothing they cause is left for the person's shell.
+// input modes that full-screen programs need, and sees that nothing they cause is left for the user's shell.
 type Session struct {
 	keys *io.PipeReader
 	// owed counts the status questions that have no answer yet.

@@ -98,7 +98,7 @@ func folder(t *testing.T, script string) string {
 	return cmd.Dir
 }
 
-// listing spells all that is in dir: "name/", "name=content" and "name>link".
+// listing formats all that is in dir: "name/", "name=content" and "name>link".
 func listing(dir string) string {
 	var all []string
 	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, _ error) error {

@@ -37,7 +37,7 @@ func Unpack(r io.Reader, target string, force bool) (Result, error) {
 	if top.Typeflag != tar.TypeReg && top.Typeflag != tar.TypeDir {
 		return Result{}, errors.New("only a file or a folder can be copied")
 	}
-	// The copy waits on the target's file system, so that it spells names alike and moves by a rename.
+	// The copy waits on the target's file system, so that it treats names alike and moves by a rename.
 	dir, name := filepath.Split(strings.TrimRight(target, "/"))
 	beside := resolve(dir)
 	if info, err := os.Stat(target); err == nil && info.IsDir() {

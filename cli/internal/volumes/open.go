@@ -73,7 +73,10 @@ func (d disk) move() error {
 			return err
 		}
 	}
-	return errors.Join(os.RemoveAll(old), d.draft().remove())
+	if err := os.RemoveAll(old); err != nil {
+		return err
+	}
+	return d.draft().remove()
 }
 
 func (d disk) copyToDraft() error {

@@ -67,7 +67,7 @@ func run(ctx context.Context, settingsFile, healthAddress, metricsAddress string
 	if err := sandboxes.Register(ctx, mgr); err != nil {
 		return err
 	}
-	if err := ctrlmetrics.Registry.Register(metrics.Collector{Targets: sandboxes.Targets, Fetch: probe.Metrics}); err != nil {
+	if err := ctrlmetrics.Registry.Register(metrics.Collector{Targets: sandboxes.Targets, Fetch: probe.Report}); err != nil {
 		return fmt.Errorf("register the sandboxes' metrics: %w", err)
 	}
 	err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return canary.Serve(ctx, fmt.Sprintf(":%d", canary.Port)) }))

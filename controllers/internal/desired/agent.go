@@ -102,7 +102,7 @@ func trustEnv() []corev1.EnvVar {
 }
 
 // agentEnv makes tools take the short way to the egress and trust it. None of it
-// is a guard: the fence redirects a program that ignores it.
+// is a guard: the firewall redirects a program that ignores it.
 func (s Sandbox) agentEnv() []corev1.EnvVar {
 	var env []corev1.EnvVar
 	set := func(value string, names ...string) { env = append(env, variables(value, names...)...) }

@@ -21,7 +21,7 @@ func (s Sandbox) granted(stored Stored) []credential.Credential {
 	return granted
 }
 
-// forgeToken returns the one forge token that the sandbox holds, or the zero Credential.
+// forgeToken returns the one git token that the sandbox holds, or the zero Credential.
 func (s Sandbox) forgeToken(stored Stored) credential.Credential {
 	for _, c := range s.granted(stored) {
 		if c.Kind == credential.Forge {

@@ -80,16 +80,16 @@ func TestASandboxHoldsOnlyWhatIsGrantedToItsRepository(t *testing.T) {
 		want  []string
 		fault string
 	}{
-		"by default":            {edit: func(*spec) {}, want: []string{forge, model, npm}},
-		"another agent":         {edit: func(s *spec) { s.Agent.Name = v1alpha1.AgentCodex }, want: []string{forge, npm, "value of openai for *"}},
-		"an empty list":         {edit: func(s *spec) { s.Credentials = []string{} }, want: []string{forge}},
-		"a list":                {edit: func(s *spec) { s.Credentials = []string{"github", "npm"} }, want: []string{forge, npm}},
-		"another client's":      {edit: func(s *spec) { s.Credentials = []string{"rival"} }, want: []string{forge}, fault: `"rival"`},
-		"one bound to a forge":  {edit: func(s *spec) { s.Credentials = []string{"git"} }, want: []string{forge}, fault: `"git"`},
-		"another git host":      {edit: func(s *spec) { s.Repo, s.Agent.Name = "https://git.example.com/a", v1alpha1.AgentNone }, want: []string{"value of work"}},
-		"a host with no token":  {edit: func(s *spec) { s.Repo, s.Agent.Name = "https://evil.example/acme/app", v1alpha1.AgentNone }, want: []string{""}},
-		"another port of it":    {edit: func(s *spec) { s.Repo, s.Agent.Name = "https://git.example.com:8/a", v1alpha1.AgentNone }, want: []string{""}},
-		"reading another owner": {edit: func(s *spec) { s.Git.ReadRepos = []string{"https://github.com/rival/app"} }, want: []string{forge, model, npm}, fault: "readRepos"},
+		"by default":              {edit: func(*spec) {}, want: []string{forge, model, npm}},
+		"another agent":           {edit: func(s *spec) { s.Agent.Name = v1alpha1.AgentCodex }, want: []string{forge, npm, "value of openai for *"}},
+		"an empty list":           {edit: func(s *spec) { s.Credentials = []string{} }, want: []string{forge}},
+		"a list":                  {edit: func(s *spec) { s.Credentials = []string{"github", "npm"} }, want: []string{forge, npm}},
+		"another client's":        {edit: func(s *spec) { s.Credentials = []string{"rival"} }, want: []string{forge}, fault: `"rival"`},
+		"one bound to a git host": {edit: func(s *spec) { s.Credentials = []string{"git"} }, want: []string{forge}, fault: `"git"`},
+		"another git host":        {edit: func(s *spec) { s.Repo, s.Agent.Name = "https://git.example.com/a", v1alpha1.AgentNone }, want: []string{"value of work"}},
+		"a host with no token":    {edit: func(s *spec) { s.Repo, s.Agent.Name = "https://evil.example/acme/app", v1alpha1.AgentNone }, want: []string{""}},
+		"another port of it":      {edit: func(s *spec) { s.Repo, s.Agent.Name = "https://git.example.com:8/a", v1alpha1.AgentNone }, want: []string{""}},
+		"reading another owner":   {edit: func(s *spec) { s.Git.ReadRepos = []string{"https://github.com/rival/app"} }, want: []string{forge, model, npm}, fault: "readRepos"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := sandbox(t, tt.edit).Policies(storedTokens(t))
@@ -159,7 +159,7 @@ func TestRulesAreCompiledAndAFaultyGrantIsLeftOut(t *testing.T) {
 	if diff := cmp.Diff(append(policy.ProtectedGlobs(policy.DefaultProtectedPaths()...), "Makefile", "ci/**"), p.Dispatcher.ProtectedPaths); diff != "" {
 		t.Error(diff)
 	}
-	if p.Fault == nil || !strings.Contains(p.Fault.Error(), "forge") || !p.Dispatcher.Push {
+	if p.Fault == nil || !strings.Contains(p.Fault.Error(), "git host") || !p.Dispatcher.Push {
 		t.Errorf("fault %v, push %v", p.Fault, p.Dispatcher.Push)
 	}
 }

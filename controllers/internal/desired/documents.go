@@ -21,7 +21,6 @@ type Documents struct {
 	Digest string
 }
 
-// Documents encodes p.
 func (s Sandbox) Documents(p Policies) (Documents, error) {
 	egress, egressErr := json.Marshal(p.Egress)
 	dispatcher, dispatcherErr := json.Marshal(p.Dispatcher)

@@ -12,7 +12,7 @@ import (
 )
 
 // holdToFloor is the last step before the policies are stored, so nothing that a
-// spec or a repository's waivers say can come after it.
+// spec or a repository's exceptions say can come after it.
 func (s Sandbox) holdToFloor(p *Policies) {
 	floor := s.Settings.Floor
 	var leftOut []error
@@ -21,7 +21,7 @@ func (s Sandbox) holdToFloor(p *Policies) {
 	mode := floor.Mode(wanted)
 	p.Egress.Mode = policy.Mode(mode)
 	if mode != wanted && wanted != v1alpha1.NetworkRestrictWrites { // The default asks for nothing.
-		leftOut = append(leftOut, fmt.Errorf("network.mode: the administrator's floor allows nothing looser than %s", mode))
+		leftOut = append(leftOut, fmt.Errorf("network.mode: the administrator's minimum policy allows nothing looser than %s", mode))
 	}
 
 	var grants []policy.Rule
@@ -35,7 +35,7 @@ func (s Sandbox) holdToFloor(p *Policies) {
 	p.Egress.Allow, p.Egress.Deny = grants, append(floor.DenyRules(), p.Egress.Deny...)
 
 	if err := floor.CheckWaivers(); err != nil && len(p.Egress.Secrets.Waivers) > 0 {
-		leftOut = append(leftOut, fmt.Errorf("%d waiver(s) of the sandbox or its repository: %w", len(p.Egress.Secrets.Waivers), err))
+		leftOut = append(leftOut, fmt.Errorf("%d exception(s) of the sandbox or its repository: %w", len(p.Egress.Secrets.Waivers), err))
 		p.Egress.Secrets.Waivers, p.Dispatcher.Secrets.Waivers = nil, nil
 	}
 	p.LeftOut = joinFaults(leftOut)
@@ -47,9 +47,9 @@ func (s Sandbox) holdToFloor(p *Policies) {
 }
 
 // closeIfOversized replaces policies that no Secret could hold. Storing them would
-// fail and leave the last ones in force, whatever the floor has become since.
+// fail and leave the last ones in force, whatever the minimum policy has become since.
 func closeIfOversized(p *Policies) {
-	const room = corev1.MaxSecretSize - 160<<10 // The rest is for the floor's deny rules.
+	const room = corev1.MaxSecretSize - 160<<10 // The rest is for the minimum policy's deny rules.
 	egress, _ := json.Marshal(p.Egress)         // Documents reports a failure.
 	dispatcher, _ := json.Marshal(p.Dispatcher)
 	session, _ := json.Marshal(p.Session)
@@ -61,5 +61,5 @@ func closeIfOversized(p *Policies) {
 	p.Egress.Secrets, p.Dispatcher.Secrets = policy.Secrets{}, policy.Secrets{}
 	p.Dispatcher.ProtectedPaths, p.Dispatcher.UnprotectedPaths, p.Dispatcher.ReadRepos = nil, nil, nil
 	p.Session.Env, p.Session.Profile = nil, nil
-	p.Fault = fmt.Errorf("its rules, patterns, waivers and credentials come to more than %d KiB; until that is mended the sandbox can only read its repository", room>>10)
+	p.Fault = fmt.Errorf("its rules, patterns, exceptions and credentials come to more than %d KiB; until that is fixed the sandbox can only read its repository", room>>10)
 }

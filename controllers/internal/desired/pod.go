@@ -42,7 +42,7 @@ func (s Sandbox) Pod(caCert, policyDigest string) (*corev1.Pod, error) {
 		ObjectMeta: s.ownedMeta(s.Workspace),
 		Spec: corev1.PodSpec{
 			// The sidecars are ordinary containers, which start sooner than native
-			// sidecars. The fence comes first, so a late sidecar only closes the pod.
+			// sidecars. The firewall comes first, so a late sidecar only closes the pod.
 			InitContainers: []corev1.Container{s.fence()},
 			Containers:     append([]corev1.Container{s.egress(), s.dispatcher(), s.agent()}, s.serviceContainers()...),
 			Volumes:        s.volumes(),

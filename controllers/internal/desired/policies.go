@@ -31,11 +31,11 @@ type Policies struct {
 	// Fault says what in the spec cannot be honoured. The documents are safe all the
 	// same: a faulty grant is left out, and a faulty restriction closes the sandbox.
 	Fault error
-	// LeftOut names the grants that go past the floor. The sandbox runs without them.
+	// LeftOut names the grants that go past the minimum policy. The sandbox runs without them.
 	LeftOut error
 }
 
-// Policies compiles the spec, and holds it to the floor.
+// Policies compiles the spec, and holds it to the minimum policy.
 func (s Sandbox) Policies(stored Stored) Policies {
 	p := s.compile(stored)
 	closeIfOversized(&p)
@@ -70,7 +70,7 @@ func (s Sandbox) compile(stored Stored) Policies {
 	}
 	if faults := s.restrict(&p, stored.Waivers); len(faults) > 0 {
 		p.Egress.Mode, p.Dispatcher.Push, p.Dispatcher.WriteIssues = policy.Allowlist, false, false
-		p.Fault = fmt.Errorf("%w; until that is mended the sandbox can only read its repository", joinFaults(faults))
+		p.Fault = fmt.Errorf("%w; until that is fixed the sandbox can only read its repository", joinFaults(faults))
 		return p
 	}
 	p.Fault = joinFaults(slices.Concat(s.grantAgent(&p), s.setUp(&p), s.grantHosts(&p), s.grantCredentials(&p, stored), s.grantReads(&p, token)))

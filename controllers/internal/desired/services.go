@@ -22,7 +22,7 @@ func (s Sandbox) services() (good []v1alpha1.Service, faults []error) {
 	for _, service := range s.Object.Spec.Services {
 		err := service.Check(good)
 		if s.sidecarsDial(service.Name) {
-			err = errors.New("the sidecars reach the forge or the company's proxy by that name")
+			err = errors.New("the sidecars reach the git host or the company's proxy by that name")
 		}
 		if err != nil {
 			faults = append(faults, fmt.Errorf("services[%s]: %w", service.Name, err))
@@ -41,7 +41,7 @@ func (s Sandbox) sidecarsDial(name string) bool {
 	return is(s.Repo.Hostname()) || (err == nil && is(proxy.Hostname()))
 }
 
-// eachService spells each service that may run.
+// eachService visits each service that may run.
 func eachService[T any](s Sandbox, spell func(v1alpha1.Service) T) (spelled []T) {
 	services, _ := s.services() // Policies reports the faults.
 	for _, service := range services {
@@ -52,7 +52,7 @@ func eachService[T any](s Sandbox, spell func(v1alpha1.Service) T) (spelled []T)
 
 func (s Sandbox) serviceContainers() []corev1.Container { return eachService(s, serviceContainer) }
 
-// serviceContainer gets no proxy variables: the fence redirects it, and its peers are on loopback.
+// serviceContainer gets no proxy variables: the firewall redirects it, and its peers are on loopback.
 func serviceContainer(service v1alpha1.Service) corev1.Container {
 	c := corev1.Container{
 		Name:                     layout.ServicePrefix + service.Name,
@@ -75,7 +75,7 @@ func serviceContainer(service v1alpha1.Service) corev1.Container {
 		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: workVolume, MountPath: folder, SubPath: dataSubPath(service, folder)})
 	}
 	if len(service.Ports) > 0 {
-		// The kubelet's own TCP probe comes from outside the pod, and the fence drops it.
+		// The kubelet's own TCP probe comes from outside the pod, and the firewall drops it.
 		c.StartupProbe = startupProbe(append([]string{"listening"}, ports(service)...)...)
 	}
 	return c

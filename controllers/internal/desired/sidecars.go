@@ -39,7 +39,7 @@ func (s Sandbox) egress() corev1.Container {
 
 func (s Sandbox) dispatcher() corev1.Container {
 	c := s.sidecar(layout.DispatcherContainer, layout.DispatcherUID, dispatcherPolicyVolume, dispatcherTmpVolume, layout.DispatcherSubPath)
-	c.Resources = sidecarResources("2", "1Gi") // The gate and git run here too.
+	c.Resources = sidecarResources("2", "1Gi") // The push scanner and git run here too.
 	return c
 }
 

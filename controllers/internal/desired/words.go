@@ -11,7 +11,7 @@ import (
 	"cage.dev/cage/api/repo"
 )
 
-// maxListed bounds each list in the words, which must fit the status and the agent's patience.
+// maxListed bounds each list in the words, which must fit the status and the agent's attention.
 const maxListed = 40
 
 // inWords says what the compiled policies let the agent do, for the agent and for people.
@@ -58,7 +58,7 @@ func (s Sandbox) inWords(p Policies) []string {
 	say(d.Push, "In what the model reads, \"[cage masked ...]\" stands for such a secret, and the file still has the real value. "+
 		"Edit around it, and never write that marker into a file: a push that adds it is refused.")
 	say(len(e.Secrets.Patterns) > 0, "The scan also looks for %s.", list(e.Secrets.Patterns, func(p policy.Pattern) string { return p.Name }))
-	say(len(e.Secrets.Waivers) > 0, "A person has let these findings through: %s.", list(e.Secrets.Waivers, func(f string) string { return f }))
+	say(len(e.Secrets.Waivers) > 0, "The user has allowed these findings: %s.", list(e.Secrets.Waivers, func(f string) string { return f }))
 	return words
 }
 

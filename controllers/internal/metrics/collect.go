@@ -4,18 +4,16 @@
 package metrics
 
 import (
-	"bytes"
 	"context"
-	"regexp"
+	"maps"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	dto "github.com/prometheus/client_model/go"
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 
+	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/controllers/internal/identity"
 )
@@ -27,12 +25,6 @@ const (
 	atOnce = 32
 )
 
-var (
-	sidecarMetric = regexp.MustCompile(`^cage_(egress|dispatcher)_`)
-	sidecarLabel  = regexp.MustCompile(`^(rule|verdict)=[a-z][a-z0-9.-]{0,63}$`)
-)
-
-// Target is one sandbox.
 type Target struct {
 	Sandbox    *v1alpha1.AgentSandbox
 	Containers []corev1.ContainerStatus
@@ -44,14 +36,12 @@ type Target struct {
 // Collector is a prometheus.Collector that asks the sidecars at each scrape.
 type Collector struct {
 	Targets func(context.Context) ([]Target, error)
-	// Fetch returns the metrics at a status port, in Prometheus's text format.
-	Fetch func(ctx context.Context, address string, id identity.Identity) ([]byte, error)
+	Fetch   func(ctx context.Context, address string, id identity.Identity) (report.Report, error)
 }
 
-// Describe sends nothing: the sidecars' metrics are not known beforehand.
+// Describe sends nothing, which makes this an unchecked collector.
 func (Collector) Describe(chan<- *prometheus.Desc) {}
 
-// Collect sends the metrics of every sandbox.
 func (c Collector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), budget)
 	defer cancel()
@@ -60,55 +50,43 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 		return
 	}
-	fetched := make([]map[string]*dto.MetricFamily, len(targets))
+	phases := map[v1alpha1.Phase]float64{v1alpha1.PhaseStarting: 0, v1alpha1.PhaseReady: 0, v1alpha1.PhaseSuspended: 0, v1alpha1.PhaseFailed: 0}
 	var group errgroup.Group
 	group.SetLimit(atOnce)
-	for i, t := range targets {
-		group.Go(func() error { fetched[i] = c.fetch(ctx, t); return nil })
-	}
-	_ = group.Wait() // None fails.
-
-	s := scrape{out: out, first: map[string]*dto.MetricFamily{}}
-	phases := map[v1alpha1.Phase]float64{v1alpha1.PhaseStarting: 0, v1alpha1.PhaseReady: 0, v1alpha1.PhaseSuspended: 0, v1alpha1.PhaseFailed: 0}
-	for i, t := range targets {
+	for _, t := range targets {
 		if phase := t.Sandbox.Status.Phase; phase != "" {
 			phases[phase]++
 		}
-		s.sandbox(t, fetched[i] != nil)
-		for _, family := range fetched[i] {
-			s.relay(t, family)
-		}
+		group.Go(func() error {
+			s := series{out, prometheus.Labels{"namespace": t.Sandbox.Namespace, "sandbox": t.Sandbox.Name}}
+			s.sandbox(t, t.Address != "" && s.sidecars(c.Fetch(ctx, t.Address, t.Identity)))
+			return nil
+		})
 	}
+	_ = group.Wait() // None fails.
 	for phase, n := range phases {
-		s.send("cage_sandboxes", "Sandboxes in each phase.", prometheus.GaugeValue, n, prometheus.Labels{"phase": string(phase)})
+		series{out, prometheus.Labels{"phase": string(phase)}}.send("cage_sandboxes", "Sandboxes in each phase.", n)
 	}
 }
 
-// fetch returns nil if the sidecars give no usable answer.
-func (c Collector) fetch(ctx context.Context, t Target) map[string]*dto.MetricFamily {
-	if t.Address == "" {
-		return nil
-	}
-	text, err := c.Fetch(ctx, t.Address, t.Identity)
-	if err != nil {
-		return nil
-	}
-	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
-	if err != nil {
-		return nil
-	}
-	return families
+// series sends metrics that share some labels.
+type series struct {
+	out    chan<- prometheus.Metric
+	labels prometheus.Labels
 }
 
-type scrape struct {
-	out chan<- prometheus.Metric
-	// first has each family as it was first met. Sidecars of two versions may describe one differently.
-	first map[string]*dto.MetricFamily
+func (s series) with(name, value string) series {
+	s.labels = maps.Clone(s.labels)
+	s.labels[name] = value
+	return s
 }
 
-func (s scrape) send(name, help string, kind prometheus.ValueType, value float64, labels prometheus.Labels) {
-	desc := prometheus.NewDesc(name, help, nil, labels)
+// send takes a name that ends in _total for a counter's.
+func (s series) send(name, help string, value float64) {
+	kind, desc := prometheus.GaugeValue, prometheus.NewDesc(name, help, nil, s.labels)
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
 	metric, err := prometheus.NewConstMetric(desc, kind, value)
 	if err != nil {
 		metric = prometheus.NewInvalidMetric(desc, err)
@@ -116,54 +94,47 @@ func (s scrape) send(name, help string, kind prometheus.ValueType, value float64
 	s.out <- metric
 }
 
-// labels returns t's own, and more from pairs of name and value.
-func (t Target) labels(pairs ...string) prometheus.Labels {
-	labels := prometheus.Labels{"namespace": t.Sandbox.Namespace, "sandbox": t.Sandbox.Name}
-	for i := 0; i < len(pairs); i += 2 {
-		labels[pairs[i]] = pairs[i+1]
-	}
-	return labels
-}
+var one = map[bool]float64{true: 1}
 
-func (s scrape) sandbox(t Target, answered bool) {
-	status, one := t.Sandbox.Status, map[bool]float64{true: 1}
-	s.send("cage_sandbox_ready", "1 while the sandbox can be attached.", prometheus.GaugeValue, one[status.Phase == v1alpha1.PhaseReady], t.labels())
+func (s series) sandbox(t Target, answered bool) {
+	status := t.Sandbox.Status
+	s.send("cage_sandbox_ready", "1 while the sandbox can be attached.", one[status.Phase == v1alpha1.PhaseReady])
 	if status.Phase != v1alpha1.PhaseSuspended {
-		s.send("cage_egress_up", "1 if the egress answered this scrape.", prometheus.GaugeValue, one[answered], t.labels())
+		s.send("cage_egress_up", "1 if the egress answered this scrape.", one[answered])
 	}
 	for _, c := range t.Containers {
-		s.send("cage_sandbox_restarts_total", "Restarts of a container in the sandbox's pod.",
-			prometheus.CounterValue, float64(c.RestartCount), t.labels("container", c.Name))
+		s.with("container", c.Name).send("cage_sandbox_restarts_total", "Restarts of a container in the sandbox's pod.", float64(c.RestartCount))
 	}
 	for _, short := range status.Shortages {
-		s.send("cage_sandbox_shortage_timestamp_seconds", "When a container last ran out of a resource.",
-			prometheus.GaugeValue, float64(short.Since.Unix()), t.labels("container", short.Container, "resource", string(short.Resource)))
+		s.with("container", short.Container).with("resource", string(short.Resource)).
+			send("cage_sandbox_shortage_timestamp_seconds", "When a container last ran out of a resource.", float64(short.Since.Unix()))
 	}
 }
 
-// relay passes on a sidecar's counters and gauges, but none with a label that could be free text.
-func (s scrape) relay(t Target, family *dto.MetricFamily) {
-	name := family.GetName()
-	if s.first[name] == nil {
-		s.first[name] = family
+// sidecars reports whether there is a report to send.
+func (s series) sidecars(r report.Report, err error) bool {
+	if err != nil {
+		return false
 	}
-	if !sidecarMetric.MatchString(name) {
-		return
+	s.send("cage_egress_policy_ok", "1 while the egress's policy is good.", one[r.Egress.PolicyError == ""])
+	s.send("cage_dispatcher_up", "1 while the dispatcher answers.", one[r.Dispatcher != nil])
+	if d := r.Dispatcher; d != nil {
+		s.send("cage_dispatcher_policy_ok", "1 while the dispatcher's policy is good.", one[d.PolicyError == ""])
+		s.send("cage_dispatcher_refusals_total", "Refusals by the dispatcher.", float64(d.Refusals))
 	}
-series:
-	for _, m := range family.Metric {
-		labels := t.labels()
-		for _, label := range m.Label {
-			if !sidecarLabel.MatchString(label.GetName() + "=" + label.GetValue()) {
-				continue series
-			}
-			labels[label.GetName()] = label.GetValue()
+	if a := r.Allowance; a != nil {
+		s.send("cage_egress_allowance_spent_bytes", "What reads of unlisted hosts have sent.", float64(a.Spent))
+		s.send("cage_egress_allowance_limit_bytes", "What reads of unlisted hosts may send.", float64(a.Limit))
+	}
+	if c := r.Counters; c != nil {
+		for _, d := range c.Decisions {
+			s.with("rule", d.Rule).with("verdict", d.Verdict).send("cage_egress_decisions_total", "Audit lines that the egress wrote.", float64(d.Count))
 		}
-		switch help := s.first[name].GetHelp(); {
-		case m.Counter != nil:
-			s.send(name, help, prometheus.CounterValue, m.Counter.GetValue(), labels)
-		case m.Gauge != nil:
-			s.send(name, help, prometheus.GaugeValue, m.Gauge.GetValue(), labels)
-		}
+		s.send("cage_egress_handed_over_total", "Requests handed to the dispatcher.", float64(c.HandedOver))
+		s.send("cage_egress_failures_total", "Requests and connections whose origin failed.", float64(c.Failures))
+		s.send("cage_egress_connections", "Open connections from the agent.", float64(c.Connections))
+		s.send("cage_egress_goroutines", "Goroutines in the egress.", float64(c.Goroutines))
+		s.send("cage_egress_memory_bytes", "Memory that the egress's runtime holds.", float64(c.MemoryBytes))
 	}
+	return true
 }

@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,38 +13,34 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
+	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/controllers/internal/identity"
 )
 
-func TestOnlyTheSidecarsOwnMetricsAreRelayed(t *testing.T) {
-	const decisions = "# TYPE cage_egress_decisions_total counter\n"
-	answers := map[string]string{
-		"new": "# HELP cage_egress_decisions_total One.\n" + decisions + `cage_egress_decisions_total{rule="network.blocklist",verdict="refused"} 2
-cage_egress_decisions_total{rule="Free text",verdict="refused"} 1
-cage_egress_decisions_total{sandbox="old"} 1
-cage_egress_decisions_total{host="example.com"} 1
-# TYPE cage_sandboxes gauge
-cage_sandboxes 99
-`,
-		"old":     "# HELP cage_egress_decisions_total Another.\n" + decisions + "cage_egress_decisions_total{rule=\"secret.found\",verdict=\"masked\"} 3\n",
-		"garbled": "<html>",
+func TestASilentOrOlderPodHidesNoOther(t *testing.T) {
+	answers := map[string]report.Report{
+		"new": {
+			Dispatcher: &report.Dispatcher{Sidecar: report.Sidecar{Refusals: 4}}, Allowance: &report.Allowance{Spent: 5, Limit: 7},
+			Counters: &report.Counters{Decisions: []report.Decisions{{Rule: "network.blocklist", Verdict: "refused", Count: 2}}, Connections: 3},
+		},
+		"old": {Egress: report.Sidecar{PolicyError: "unknown field"}},
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(Collector{
 		Targets: func(context.Context) (targets []Target, _ error) {
-			for _, name := range []string{"new", "old", "garbled", "silent"} {
+			for _, name := range []string{"new", "old", "silent"} {
 				sb := &v1alpha1.AgentSandbox{Status: v1alpha1.AgentSandboxStatus{Phase: v1alpha1.PhaseReady}}
 				sb.Namespace, sb.Name = "n", name
 				targets = append(targets, Target{Sandbox: sb, Address: name})
 			}
 			return targets, nil
 		},
-		Fetch: func(_ context.Context, address string, _ identity.Identity) ([]byte, error) {
-			if text, ok := answers[address]; ok {
-				return []byte(text), nil
+		Fetch: func(_ context.Context, address string, _ identity.Identity) (report.Report, error) {
+			if r, ok := answers[address]; ok {
+				return r, nil
 			}
-			return nil, errors.New("timeout")
+			return report.Report{}, errors.New("timeout")
 		},
 	})
 	families, err := registry.Gather()
@@ -56,16 +53,23 @@ cage_sandboxes 99
 		t.Fatal(err)
 	}
 	got := slices.DeleteFunc(slices.Collect(strings.Lines(text.String())), func(line string) bool {
-		return line[0] == '#' || strings.HasPrefix(line, "cage_sandbox_ready")
+		return line[0] == '#' || regexp.MustCompile(`_(ready|failures_total|goroutines|handed_over_total|memory_bytes)\{`).MatchString(line)
 	})
-	const want = `cage_egress_decisions_total{namespace="n",rule="network.blocklist",sandbox="new",verdict="refused"} 2
-cage_egress_decisions_total{namespace="n",rule="secret.found",sandbox="old",verdict="masked"} 3
-cage_egress_up{namespace="n",sandbox="garbled"} 0
+	const want = `cage_dispatcher_policy_ok{namespace="n",sandbox="new"} 1
+cage_dispatcher_refusals_total{namespace="n",sandbox="new"} 4
+cage_dispatcher_up{namespace="n",sandbox="new"} 1
+cage_dispatcher_up{namespace="n",sandbox="old"} 0
+cage_egress_allowance_limit_bytes{namespace="n",sandbox="new"} 7
+cage_egress_allowance_spent_bytes{namespace="n",sandbox="new"} 5
+cage_egress_connections{namespace="n",sandbox="new"} 3
+cage_egress_decisions_total{namespace="n",rule="network.blocklist",sandbox="new",verdict="refused"} 2
+cage_egress_policy_ok{namespace="n",sandbox="new"} 1
+cage_egress_policy_ok{namespace="n",sandbox="old"} 0
 cage_egress_up{namespace="n",sandbox="new"} 1
 cage_egress_up{namespace="n",sandbox="old"} 1
 cage_egress_up{namespace="n",sandbox="silent"} 0
 cage_sandboxes{phase="Failed"} 0
-cage_sandboxes{phase="Ready"} 4
+cage_sandboxes{phase="Ready"} 3
 cage_sandboxes{phase="Starting"} 0
 cage_sandboxes{phase="Suspended"} 0
 `

@@ -41,9 +41,8 @@ func Cause(err error) string {
 	return err.Error()
 }
 
-// Report fetches the report at address.
 func Report(ctx context.Context, address string, id identity.Identity) (report.Report, error) {
-	document, err := get(ctx, address, report.Path, id)
+	document, err := get(ctx, address, id)
 	if err != nil {
 		return report.Report{}, err
 	}
@@ -57,21 +56,16 @@ func Report(ctx context.Context, address string, id identity.Identity) (report.R
 	return r, nil
 }
 
-// Metrics fetches the sidecars' metrics at address, in Prometheus's text format.
-func Metrics(ctx context.Context, address string, id identity.Identity) ([]byte, error) {
-	return get(ctx, address, report.MetricsPath, id)
-}
-
 // get is answered only by the holder of the CA's key, so an agent that takes
 // over a dead egress's port gets no token and cannot forge a report.
-func get(ctx context.Context, address, path string, id identity.Identity) ([]byte, error) {
+func get(ctx context.Context, address string, id identity.Identity) ([]byte, error) {
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM([]byte(id.CA.Cert)) {
 		return nil, errors.New("the sandbox's CA certificate is unreadable")
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+path, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+report.Path, nil)
 	if err != nil {
 		return nil, fmt.Errorf("ask the status port: %w", err)
 	}

@@ -22,7 +22,7 @@ func stopping(sb *v1alpha1.AgentSandbox) bool {
 	return !leased && (sb.Spec.Suspended || (sb.Stopped() && time.Since(sb.Status.Agent.Since.Time) > linger))
 }
 
-// writeAgent records the agent's own facts. They are bounded and made inert first:
+// writeAgent records the status that the agent reports. It is bounded and made inert first:
 // a status that the API server refused would freeze the trusted fields too.
 func (o observation) writeAgent(sb *v1alpha1.AgentSandbox) {
 	o.writeSetup(sb)
@@ -46,7 +46,7 @@ func (o observation) writeAgent(sb *v1alpha1.AgentSandbox) {
 			now.State, now.Reason = report.AgentFailed, report.Interrupted
 		}
 	default:
-		return // The last known facts stand.
+		return // The last known status stands.
 	}
 	if now.Since = metav1.Now().Rfc3339Copy(); was != nil && was.State == now.State && was.Run == now.Run {
 		now.Since = was.Since

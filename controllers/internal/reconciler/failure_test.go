@@ -43,7 +43,7 @@ func TestStatusSaysWhyAPodCannotStart(t *testing.T) {
 	}
 	access := func(a report.Access) func(*report.Report) {
 		return func(r *report.Report) {
-			r.Dispatcher.Repository = report.Repository{Access: a, Message: "the forge's words"}
+			r.Dispatcher.Repository = report.Repository{Access: a, Message: "the git host's words"}
 		}
 	}
 	for _, tt := range []struct {
@@ -54,9 +54,9 @@ func TestStatusSaysWhyAPodCannotStart(t *testing.T) {
 		{"ContainerFailed", `bad base\x1b[2J`, agentIs(corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: "bad base\x1b[2J"}})},
 		{"Unschedulable", "Insufficient memory", schedulerSays("0/1 nodes are available: 1 Insufficient memory.")},
 		{"StorageUnavailable", "no default storage class", schedulerSays("pod has unbound immediate PersistentVolumeClaims")},
-		{"CredentialRejected", "forge's words", sidecarsSay(false, access(report.CredentialRejected))},
-		{"RepositoryNotFound", "forge's words", sidecarsSay(false, access(report.RepositoryNotFound))},
-		{"DefaultBranch", "forge's words", sidecarsSay(true, access(report.DefaultBranch))},
+		{"CredentialRejected", "git host's words", sidecarsSay(false, access(report.CredentialRejected))},
+		{"RepositoryNotFound", "git host's words", sidecarsSay(false, access(report.RepositoryNotFound))},
+		{"DefaultBranch", "git host's words", sidecarsSay(true, access(report.DefaultBranch))},
 		{"PolicyRejected", "unknown field", sidecarsSay(true, func(r *report.Report) { r.Egress.PolicyError = "unknown field" })},
 	} {
 		t.Run(tt.reason, func(t *testing.T) {

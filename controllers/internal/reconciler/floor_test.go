@@ -16,7 +16,7 @@ import (
 	"cage.dev/cage/api/waiver"
 )
 
-// reach is the part of the stored policies that a floor limits.
+// reach is the part of the stored policies that a minimum policy limits.
 type reach struct {
 	Mode        policy.Mode
 	Allow, Deny []string
@@ -72,7 +72,7 @@ func TestTheFloorReachesARunningSandbox(t *testing.T) {
 	limited := reach{Mode: policy.RestrictWrites, Allow: []string{"wide"}, Deny: []string{"floor:*.denied.example.com"}}
 	f.awaitReach(pod, limited)
 	message := f.await(sb, v1alpha1.ConditionWithinFloor, v1alpha1.ReasonGrantLeftOut)
-	for text, want := range map[string]bool{"[denied]": true, "[private]": true, "[raw]": true, "2 waiver": true, "[wide]": false, "mode": true} {
+	for text, want := range map[string]bool{"[denied]": true, "[private]": true, "[raw]": true, "2 exception": true, "[wide]": false, "mode": true} {
 		if strings.Contains(message, text) != want {
 			t.Errorf("%q is in the report: %t, want %t: %s", text, !want, want, message)
 		}
@@ -101,6 +101,6 @@ func TestTheFloorReachesARunningSandbox(t *testing.T) {
 	f.await(sb, v1alpha1.ConditionWithinFloor, v1alpha1.ReasonNothingLeftOut)
 	f.await(sb, v1alpha1.ConditionPendingRestart, v1alpha1.ReasonPodOutdated) // For the pull secret.
 	if f.pod(sb).UID != pod.UID || !cmp.Equal(settings.FloorOf(sb), settings.Floor{}) {
-		t.Errorf("the pod was replaced, or the status still has the floor %+v", sb.Status.Floor)
+		t.Errorf("the pod was replaced, or the status still has the minimum policy %+v", sb.Status.Floor)
 	}
 }

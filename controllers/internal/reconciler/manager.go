@@ -62,7 +62,6 @@ func ManagerOptions() (ctrl.Options, error) {
 	}, nil
 }
 
-// Register adds the reconciler to mgr.
 func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager) error {
 	r.Client, r.Live, r.Events = mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder("cage-operator")
 	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.AgentSandbox{}, workspaceIndex, func(obj client.Object) []string {
@@ -99,7 +98,7 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager) error {
 }
 
 // affectedBy returns the sandboxes of an object's workspace or, for credentials
-// and waivers, which belong to none, all in its namespace.
+// and exceptions, which belong to none, all in its namespace.
 func (r *Reconciler) affectedBy(ctx context.Context, obj client.Object) []ctrl.Request {
 	opts := []client.ListOption{client.InNamespace(obj.GetNamespace())}
 	if workspace := obj.GetLabels()[v1alpha1.WorkspaceLabel]; workspace != "" {

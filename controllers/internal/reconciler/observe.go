@@ -60,7 +60,7 @@ func (o observation) judge(silence readiness) readiness {
 		}
 		return starting(string(access), o.repository.Message)
 	}
-	// A sandbox that has its clone stays usable while the forge is away.
+	// A sandbox that has its clone stays usable while the git host is away.
 	if access == report.DefaultBranch || (!cloned && access != "" && access != report.Reachable) {
 		return failed(string(access), o.repository.Message)
 	}

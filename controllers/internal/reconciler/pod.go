@@ -46,7 +46,7 @@ func (r *Reconciler) ensurePod(ctx context.Context, s desired.Sandbox, stored st
 	case stopping(sb):
 		return observation{readiness: readiness{v1alpha1.PhaseSuspended, v1alpha1.ReasonSuspended, "the sandbox is stopped, and its files are kept"}}, nil
 	case stored.fault != nil:
-		return observation{}, nil //nolint:nilerr // The fault goes in the status, and only a person can mend it.
+		return observation{}, nil //nolint:nilerr // The fault goes in the status, and only the user can fix it.
 	case slices.ContainsFunc(claims, func(c *corev1.PersistentVolumeClaim) bool { return !c.DeletionTimestamp.IsZero() }):
 		return observation{readiness: starting(v1alpha1.ReasonPodStarting, "waiting for a deleted volume to go")}, nil
 	default:

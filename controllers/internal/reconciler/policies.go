@@ -77,7 +77,7 @@ func writeUnreadable(s desired.Sandbox, unreadable []credential.Unreadable) {
 }
 
 // readStored gathers what goes into the policies beside the spec. A credential
-// or a list of waivers that cannot be read grants nothing.
+// or a list of exceptions that cannot be read grants nothing.
 func (r *Reconciler) readStored(ctx context.Context, s desired.Sandbox) (desired.Stored, error) {
 	var stored desired.Stored
 	namespace, log := s.Object.Namespace, ctrl.LoggerFrom(ctx)
@@ -111,10 +111,10 @@ func (r *Reconciler) readStored(ctx context.Context, s desired.Sandbox) (desired
 
 	waivers := &corev1.ConfigMap{}
 	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: waiver.ConfigMapName(s.Repo)}, waivers); client.IgnoreNotFound(err) != nil {
-		return stored, fmt.Errorf("read waivers: %w", err)
+		return stored, fmt.Errorf("read exceptions: %w", err)
 	}
 	if stored.Waivers, err = waiver.Read(waivers); err != nil {
-		log.Error(err, "ignoring the repository's waivers")
+		log.Error(err, "ignoring the repository's exceptions")
 	}
 	return stored, nil
 }

@@ -24,7 +24,6 @@ import (
 // raceRetry is the pause after losing a race against another writer or a stale cache.
 const raceRetry = 100 * time.Millisecond
 
-// Reconciler converges AgentSandboxes.
 type Reconciler struct {
 	// Client reads from the manager's cache.
 	Client client.Client
@@ -32,8 +31,7 @@ type Reconciler struct {
 	Live     client.Reader
 	Events   events.EventRecorder
 	Settings settings.Settings
-	// Report reads the status port at address.
-	Report func(ctx context.Context, address string, id identity.Identity) (report.Report, error)
+	Report   func(ctx context.Context, address string, id identity.Identity) (report.Report, error)
 }
 
 // Reconcile runs the steps, which change status in memory, and writes it once.
@@ -141,7 +139,7 @@ func (r *Reconciler) find(ctx context.Context, namespace, name string, obj clien
 
 func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
-// readinessOf tells a refusal, which a person must resolve, from a failure that may pass.
+// readinessOf tells a refusal, which a user must resolve, from a failure that may pass.
 func readinessOf(err error) readiness {
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 		return failed(v1alpha1.ReasonAdmissionRefused, err.Error())

@@ -29,8 +29,8 @@ func serviceReadiness(pod *corev1.Pod, now time.Time) (readiness, bool) {
 			exit = c.LastTerminationState.Terminated
 		}
 		switch running := c.State.Running; {
-		case running != nil && now.Sub(running.StartedAt.Time) > session.ServicePatience:
-			return failed(v1alpha1.ReasonServiceFailed, fmt.Sprintf("service %q has not listened on all its ports within %s", name, session.ServicePatience)), true
+		case running != nil && now.Sub(running.StartedAt.Time) > session.ServiceTimeout:
+			return failed(v1alpha1.ReasonServiceFailed, fmt.Sprintf("service %q has not listened on all its ports within %s", name, session.ServiceTimeout)), true
 		case exit != nil && (exit.ExitCode <= 128 || c.State.Waiting != nil): // One that was killed gets another try first.
 			output := strings.Join(strings.Fields(exit.Message), " ")
 			output = strings.ToValidUTF8(output[max(len(output)-maxServiceOutput, 0):], "")

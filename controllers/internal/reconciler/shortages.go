@@ -43,7 +43,7 @@ func sameKind(a v1alpha1.Shortage) func(v1alpha1.Shortage) bool {
 	return func(b v1alpha1.Shortage) bool { return a.Container == b.Container && a.Resource == b.Resource }
 }
 
-// shortages words every message itself, so none holds the agent's text.
+// shortages writes every message itself, so none holds the agent's text.
 func (o observation) shortages() (seen []v1alpha1.Shortage) {
 	if o.pod == nil {
 		return nil

@@ -16,7 +16,7 @@ import (
 	"cage.dev/cage/controllers/internal/desired"
 )
 
-// maxMessage fits an event's note. Messages can quote the forge and the agent's container.
+// maxMessage fits an event's note. Messages can quote the git host and the agent's container.
 const maxMessage = 1000
 
 // readiness is the Ready condition and the phase that sums it up.
@@ -110,12 +110,12 @@ func (o observation) writeTo(sb *v1alpha1.AgentSandbox) {
 	}
 }
 
-// writeFloor records the floor, and what it did to the policies that were stored.
+// writeFloor records the minimum policy, and what it did to the policies that were stored.
 func writeFloor(s desired.Sandbox, p desired.Policies) {
 	sb := s.Object
 	sb.Status.NetworkMode = v1alpha1.NetworkMode(p.Egress.Mode)
 	(*v1alpha1.Floor)(&s.Settings.Floor).DeepCopyInto(&sb.Status.Floor)
-	within := condition(true, v1alpha1.ReasonNothingLeftOut, "no grant goes past the administrator's floor")
+	within := condition(true, v1alpha1.ReasonNothingLeftOut, "the administrator's minimum policy permits all that the spec asks for")
 	if p.LeftOut != nil {
 		within = condition(false, v1alpha1.ReasonGrantLeftOut, p.LeftOut.Error())
 	}

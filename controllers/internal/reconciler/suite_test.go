@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -32,6 +31,7 @@ import (
 	"cage.dev/cage/api/settings"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/controllers/internal/identity"
+	"cage.dev/cage/e2e/world/tools"
 )
 
 const root = "../../.."
@@ -49,16 +49,15 @@ var (
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
-	tools, _ := filepath.Abs(root + "/bin/tools")
 	env := &envtest.Environment{
 		CRDDirectoryPaths: []string{root + "/config/crd"}, ErrorIfCRDPathMissing: true,
-		BinaryAssetsDirectory: tools, ControlPlaneStartTimeout: 2 * time.Minute,
+		BinaryAssetsDirectory: tools.Path(""), ControlPlaneStartTimeout: 2 * time.Minute,
 	}
 	env.ControlPlane.GetAPIServer().Configure().Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").
 		Set("advertise-address", "203.0.113.1") // A machine with no default route has none to offer.
 	status := 1
 	if err := start(context.Background(), env); err != nil {
-		log.Printf(`start the API server and the operator (has "make tools" run?): %v`, err)
+		log.Printf("start the API server and the operator: %v", err)
 	} else {
 		status = m.Run()
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/dispatcher/internal/standin"
 )
@@ -13,7 +14,7 @@ import (
 // exchange runs "seed" or "export", which the CLI calls for a repository with no
 // forge. People who may not read credentials may run them, so both refuse in a
 // sandbox that could hold one.
-func exchange(ctx context.Context, verb string, o options) error {
+func exchange(ctx context.Context, verb agentcmd.Verb, o options) error {
 	document, err := os.ReadFile(o.policy)
 	if err != nil {
 		return fmt.Errorf("read dispatcher policy: %w", err)
@@ -23,9 +24,9 @@ func exchange(ctx context.Context, verb string, o options) error {
 		return err
 	}
 	if !p.Repo.IsLocal() {
-		return errors.New("this sandbox's repository is on a forge")
+		return errors.New("this sandbox's repository is on a git host")
 	}
-	if verb == "seed" {
+	if verb == agentcmd.Seed {
 		return standin.New(o.state).Seed(ctx, os.Stdin)
 	}
 	return standin.New(o.state).Export(ctx, p.Branch, os.Stdout)

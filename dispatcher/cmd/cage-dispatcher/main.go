@@ -1,5 +1,5 @@
-// Cage-dispatcher is the sidecar that holds the forge token. It takes the agent's
-// requests to forge hosts from the egress, and lets through only the sandbox's
+// Cage-dispatcher is the sidecar that holds the git token. It takes the agent's
+// requests to git hosts from the egress, and lets through only the sandbox's
 // own fetches, pushes and API operations.
 package main
 
@@ -8,12 +8,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 	"slices"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/dispatcher/internal/server"
 	"cage.dev/cage/internal/journal"
 )
@@ -24,24 +25,23 @@ type options struct {
 }
 
 func main() {
-	log.SetFlags(0)
-	log.SetPrefix("cage-dispatcher: ")
 	o, err := parse(os.Args[1:])
 	if err == nil {
-		err = run(context.Background(), os.Args[1], o)
+		err = run(context.Background(), agentcmd.Verb(os.Args[1]), o)
 	}
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
-		log.Fatal(err)
+		fmt.Fprintln(os.Stderr, agentcmd.ErrorPrefix+plain.Line(err.Error()))
+		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, verb string, o options) error {
+func run(ctx context.Context, verb agentcmd.Verb, o options) error {
 	switch verb {
 	case "serve":
 		return serve(ctx, o)
-	case "audit":
+	case agentcmd.Audit:
 		return journal.New(o.state, nil).Print(os.Stdout)
-	case "diff":
+	case agentcmd.Diff:
 		return server.Diff(ctx, o.reportSocket, os.Stdout)
 	default:
 		return exchange(ctx, verb, o)
@@ -49,7 +49,7 @@ func run(ctx context.Context, verb string, o options) error {
 }
 
 func parse(args []string) (options, error) {
-	if len(args) == 0 || !slices.Contains([]string{"serve", "audit", "diff", "seed", "export"}, args[0]) {
+	if len(args) == 0 || !slices.Contains([]agentcmd.Verb{"serve", agentcmd.Audit, agentcmd.Diff, agentcmd.Seed, agentcmd.Export}, agentcmd.Verb(args[0])) {
 		return options{}, errors.New("usage: cage-dispatcher serve | audit | diff | seed | export [flags]")
 	}
 	self, err := os.Executable()
@@ -59,10 +59,10 @@ func parse(args []string) (options, error) {
 	var o options
 	flags := flag.NewFlagSet("cage-dispatcher "+args[0], flag.ContinueOnError)
 	flags.StringVar(&o.policy, "policy", layout.PolicyFile, "the policy `file`, followed as it changes")
-	flags.StringVar(&o.forgeSocket, "forge-socket", layout.ForgeSocket, "the `socket` that takes requests to forge hosts")
+	flags.StringVar(&o.forgeSocket, "forge-socket", layout.ForgeSocket, "the `socket` that takes requests to git hosts")
 	flags.StringVar(&o.reportSocket, "report-socket", layout.ReportSocket, "the `socket` that serves the report")
 	flags.StringVar(&o.state, "state", layout.StateDir, "the `folder` for the mirror and the record of pushes")
-	flags.StringVar(&o.scratch, "scratch", layout.ScratchDir, "the `folder` in which the gate unpacks archives")
+	flags.StringVar(&o.scratch, "scratch", layout.ScratchDir, "the `folder` in which the push scanner unpacks archives")
 	flags.StringVar(&o.gate, "gate", filepath.Join(filepath.Dir(self), "cage-gate"), "the cage-gate `program`")
 	if err := flags.Parse(args[1:]); err != nil {
 		return options{}, err

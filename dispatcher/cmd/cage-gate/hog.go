@@ -87,7 +87,7 @@ func keepOffsets(text []byte) []byte {
 }
 
 // runDetector reports data itself if the detector fails on it. That refuses the
-// push, as an error would, but the person can waive it.
+// push, as an error would, but the user can allow it.
 func runDetector(d detectors.Detector, data []byte) (hits []inspect.Hit) {
 	rule, failed := rulePrefix+strings.ToLower(d.Type().String()), true
 	defer func() {
@@ -106,7 +106,7 @@ func runDetector(d detectors.Detector, data []byte) (hits []inspect.Hit) {
 		if len(hit.Value) == 0 || d.Type() == detector_typepb.DetectorType_URI { // There RawV2 only adds the path.
 			hit.Value = r.Raw
 		}
-		for _, secret := range secrets { // A new secret must not inherit the waiver of an old one with the same ID.
+		for _, secret := range secrets { // A new secret must not inherit the exception of an old one with the same ID.
 			if !bytes.Contains(hit.Value, []byte(secret)) {
 				hit.Value = slices.Concat(hit.Value, []byte{0}, []byte(secret))
 			}

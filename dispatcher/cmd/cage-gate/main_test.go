@@ -30,7 +30,7 @@ import (
 	"cage.dev/cage/egress/scan/scantest"
 )
 
-// TestMain is the gate itself when the client starts it, which shows in its
+// TestMain is the scanner itself when the client starts it, which shows in its
 // environment. That saves linking TruffleHog a second time.
 func TestMain(m *testing.M) {
 	if env := os.Environ(); len(env) == 1 && strings.HasPrefix(env[0], "TMPDIR=") && len(os.Args) == 1 {
@@ -194,7 +194,7 @@ func testConfinement(t *testing.T, g realGate) {
 		}
 	}
 	if threads == 0 {
-		t.Error("the gate's process was not found")
+		t.Error("the scanner's process was not found")
 	}
 }
 

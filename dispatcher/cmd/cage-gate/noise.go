@@ -63,7 +63,7 @@ func unless(isNoise bool, secret string) []string {
 	return []string{secret}
 }
 
-// passwordOf knows the detectors whose secret is a password that a person may have chosen.
+// passwordOf knows the detectors whose secret is a password that a user may have chosen.
 func passwordOf(kind detector_typepb.DetectorType, r detectors.Result) (password string, ok bool) {
 	switch kind {
 	case detector_typepb.DetectorType_Docker:

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
-	"log"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -26,9 +26,8 @@ const maxPath = 512
 
 // Call is one request of the agent's, and the means to decide it on the record.
 type Call struct {
-	W http.ResponseWriter
-	R *http.Request
-	// Action is the audit line's action.
+	W      http.ResponseWriter
+	R      *http.Request
 	Action string
 	Log    *audit.Log
 }
@@ -45,7 +44,6 @@ func (c Call) Allow(rule string) bool {
 	return true
 }
 
-// Refuse records a refusal and sends it.
 func (c Call) Refuse(status int, e *refusal.Error) {
 	Refused(c.Log, c.record(e))
 	c.Send(status, e)
@@ -87,7 +85,7 @@ func Remedy(record *audit.Record, e *refusal.Error, r *http.Request, branch, pat
 		method = r.Method
 	}
 	record.Host, record.Port, record.Needs = to.Hostname(), uint16(port), &audit.Need{Methods: []string{method}, PathPrefix: path}
-	e.Hint += "; if it is public, ask the person to run: " + plain.Command(append([]string{"cage"}, record.AllowCommand(branch)...)...)
+	e.Hint += "; if it is public, ask the user to run: " + plain.Command(append([]string{"cage"}, record.AllowCommand(branch)...)...)
 }
 
 // Send gives the agent a refusal, in a form that git or git-lfs prints.
@@ -113,8 +111,8 @@ func (c Call) Send(status int, e *refusal.Error) {
 func Allowed(to *audit.Log, record audit.Record) *refusal.Error {
 	record.Verdict = audit.Allowed
 	if err := to.Write(record); err != nil {
-		log.Print(err)
-		return &refusal.Error{Rule: rules.AuditFailed, What: record.Action, Why: "it cannot be recorded in the audit log", Hint: "tell the person"}
+		slog.Error("record a decision", "error", err)
+		return &refusal.Error{Rule: rules.AuditFailed, What: record.Action, Why: "it cannot be recorded in the audit log", Hint: "tell the user"}
 	}
 	return nil
 }
@@ -123,6 +121,6 @@ func Allowed(to *audit.Log, record audit.Record) *refusal.Error {
 func Refused(to *audit.Log, record audit.Record) {
 	record.Verdict = audit.Refused
 	if err := to.Write(record); err != nil {
-		log.Print(err)
+		slog.Error("record a decision", "error", err)
 	}
 }

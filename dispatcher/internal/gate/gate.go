@@ -16,7 +16,6 @@ import (
 	"cage.dev/cage/egress/scan"
 )
 
-// Finding is one secret in an object.
 type Finding = wire.Finding
 
 // UnscannableError is the error for an object that is encrypted, damaged or past a limit.
@@ -33,17 +32,14 @@ const (
 
 // Options configures a Client. Only Program is required.
 type Options struct {
-	// Program is the path of cage-gate.
 	Program string
-	// TempDir is where the gate unpacks large entries. Default: the system's.
-	TempDir string
-	// MaxObject limits the bytes of one object.
+	// TempDir is where the scanner unpacks large entries. Default: the system's.
+	TempDir   string
 	MaxObject int64
-	// Stall is how long the gate may show no progress, its start included.
-	Stall time.Duration
-	// Deadline limits the scan of one object.
+	// Stall is how long the scanner may show no progress, its start included.
+	Stall    time.Duration
 	Deadline time.Duration
-	// Idle is how long an unused gate keeps running.
+	// Idle is how long an unused scanner keeps running.
 	Idle time.Duration
 }
 
@@ -67,7 +63,7 @@ func New(opts Options) *Client {
 	return &Client{opts: opts, turn: make(chan struct{}, 1)}
 }
 
-// Warm starts the gate without waiting for it, so that its start overlaps with
+// Warm starts the scanner without waiting for it, so that its start overlaps with
 // other work. If that fails, the next Scan says why.
 func (c *Client) Warm() {
 	select {
@@ -78,11 +74,11 @@ func (c *Client) Warm() {
 	}
 }
 
-// Scan returns each distinct secret in object that rules does not waive. The
+// Scan returns each distinct secret in object that rules does not allow. The
 // name is that of the file, if any; only its extension matters.
 //
 // Any error means that the object must not be pushed. An *UnscannableError comes
-// with the findings in the readable parts; every other error is the gate's own
+// with the findings in the readable parts; every other error is the scanner's own
 // failure, or object's, or ctx's.
 func (c *Client) Scan(ctx context.Context, rules scan.Options, name string, object io.Reader) ([]Finding, error) {
 	select {
@@ -101,7 +97,7 @@ func (c *Client) Scan(ctx context.Context, rules scan.Options, name string, obje
 		c.stop()
 		return nil, err
 	}
-	// Waivers apply here and not in the gate, where a value's one finding must not depend on them.
+	// Waivers apply here and not in the scanner, where a value's one finding must not depend on them.
 	waived := func(fingerprint string) bool { return slices.Contains(rules.Secrets.Waivers, fingerprint) }
 	found := slices.DeleteFunc(verdict.Findings, func(f Finding) bool { return waived(f.Fingerprint) })
 	if u := verdict.Unscannable; u != nil && (u.Fingerprint == "" || !waived(u.Fingerprint)) {
@@ -110,7 +106,7 @@ func (c *Client) Scan(ctx context.Context, rules scan.Options, name string, obje
 	return found, nil
 }
 
-// Close waits for the scan in progress, and stops the gate for good.
+// Close waits for the scan in progress, and stops the scanner for good.
 func (c *Client) Close() {
 	c.turn <- struct{}{}
 	defer c.release()
@@ -120,7 +116,7 @@ func (c *Client) Close() {
 
 func (c *Client) start() (err error) {
 	if c.closed {
-		return errors.New("the gate is closed")
+		return errors.New("the scanner is closed")
 	}
 	if c.process != nil && c.process.hasExited() {
 		c.stop()

@@ -19,7 +19,7 @@ import (
 	"cage.dev/cage/egress/scan"
 )
 
-// TestMain is a stand-in for the gate when the client starts it, which shows in
+// TestMain is a stand-in for the scanner when the client starts it, which shows in
 // its environment. The real gate has its own tests; it cannot be made to misbehave.
 func TestMain(m *testing.M) {
 	if env := os.Environ(); len(env) == 1 && strings.HasPrefix(env[0], "TMPDIR=") && len(os.Args) == 1 {
@@ -202,7 +202,7 @@ func TestEachWaiverLiftsOneThing(t *testing.T) {
 	for _, waivers := range []string{"", "key", "zip", "key zip"} {
 		found, err := c.Scan(t.Context(), scan.Options{Secrets: policy.Secrets{Waivers: strings.Fields(waivers)}}, "encrypted", strings.NewReader(""))
 		if (len(found) == 0) != strings.Contains(waivers, "key") || (err == nil) != strings.Contains(waivers, "zip") {
-			t.Errorf("waivers %q: got %v, %v", waivers, found, err)
+			t.Errorf("exceptions %q: got %v, %v", waivers, found, err)
 		}
 	}
 }

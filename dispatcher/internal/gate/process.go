@@ -30,11 +30,11 @@ type process struct {
 	requests *gob.Encoder
 	replies  *gob.Decoder
 	chunk    []byte
-	// rules are those that the gate has, if any.
+	// rules are those that the scanner has, if any.
 	rules *scan.Options
 }
 
-// startProcess gives the gate no environment and no standard error: a
+// startProcess gives the scanner no environment and no standard error: a
 // detector's log line or panic could quote what it was reading.
 func startProcess(opts Options) (*process, error) {
 	theirIn, stdin, err := os.Pipe()

@@ -21,7 +21,6 @@ const (
 	deadline = time.Hour
 	// maxOutput caps what Output holds in memory.
 	maxOutput = 64 << 20
-	// maxStderr caps what an Error keeps.
 	maxStderr = 4 << 10
 )
 
@@ -117,7 +116,7 @@ func (r Repository) environment() []string {
 		// Nothing runs in the background, and what a finished command wrote survives a power cut.
 		{"gc.auto", "0"}, {"maintenance.auto", "false"}, {"core.fsync", "objects,pack-metadata,reference"},
 		{"protocol.allow", "never"}, {"protocol.https.allow", "always"},
-		// git shares the container's memory with the gate.
+		// git shares the container's memory with the push scanner.
 		{"pack.threads", "1"}, {"pack.windowMemory", "32m"}, {"pack.deltaCacheSize", "32m"},
 		{"core.deltaBaseCacheLimit", "32m"}, {"core.bigFileThreshold", "16m"},
 		{"core.packedGitWindowSize", "16m"}, {"core.packedGitLimit", "128m"},

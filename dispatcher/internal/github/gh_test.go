@@ -22,6 +22,7 @@ import (
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/dispatcher/internal/github/rule"
 	"cage.dev/cage/e2e/world/forge"
+	"cage.dev/cage/e2e/world/tools"
 )
 
 // agent runs real gh in a clone on the sandbox's branch, under Allowlist mode.
@@ -34,14 +35,11 @@ type agent struct {
 func newAgent(t *testing.T) *agent {
 	t.Helper()
 	t.Parallel()
-	if _, err := os.Stat(tools + "gh"); err != nil {
-		t.Fatalf("run make tools: %v", err)
-	}
 	a := &agent{world: newWorld(t), dir: t.TempDir()}
 	home := must(os.MkdirTemp("", "gh")) // Short enough for a socket's path.
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
 
-	// gh sends plain HTTP for every host to this socket, as the egress does for the forge's.
+	// gh sends plain HTTP for every host to this socket, as the egress does for the git host's.
 	socket := filepath.Join(home, "socket")
 	server := &httptest.Server{Listener: must(net.Listen("unix", socket)), Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !Serves(r.Host) {
@@ -54,7 +52,7 @@ func newAgent(t *testing.T) *agent {
 	server.Start()
 	t.Cleanup(server.Close)
 
-	// git is not under test here, and goes straight to the forge.
+	// git is not under test here, and goes straight to the git host.
 	login := base64.StdEncoding.EncodeToString([]byte("x:" + a.Token))
 	for name, text := range map[string]string{
 		"config.yml": "version: \"1\"\nhttp_unix_socket: " + socket + "\n",
@@ -91,7 +89,7 @@ func (a *agent) gh(line string) (string, error) {
 		args[i] = strings.ReplaceAll(args[i], "~", " ")
 	}
 	a.env = append(a.env, "XDG_CACHE_HOME="+a.t.TempDir())
-	return a.run(must(filepath.Abs(tools+"gh")), args...)
+	return a.run(tools.Path("gh"), args...)
 }
 
 // works fails unless the command succeeds with no refusal, and prints each of want.
@@ -107,7 +105,7 @@ func (a *agent) works(line string, want ...string) string {
 	return out
 }
 
-// refused fails unless the command fails, shows the rule, and leaves the forge as it was.
+// refused fails unless the command fails, shows the rule, and leaves the git host as it was.
 func (a *agent) refused(line, rule string) {
 	a.t.Helper()
 	defer a.unchanged(a.t)()
@@ -301,7 +299,7 @@ func TestGhDoesNotCacheARefusal(t *testing.T) {
 	a.configure(func(p *policy.Dispatcher) { p.Token = "" })
 	a.refused("release list", rule.NoToken)
 	a.configure(func(*policy.Dispatcher) {})
-	if out, err := a.run(must(filepath.Abs(tools+"gh")), "release", "list"); err != nil { // With the same cache.
+	if out, err := a.run(tools.Path("gh"), "release", "list"); err != nil { // With the same cache.
 		t.Errorf("once there is a token: %v\n%s", err, out)
 	}
 }

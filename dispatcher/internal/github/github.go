@@ -159,13 +159,13 @@ func (g *Gateway) checkToken() error {
 		return &refusal.Error{
 			Rule: rule.OtherForge, What: what,
 			Why:  fmt.Sprintf("this sandbox's repository is on %s, where cage offers git and no API", g.policy.Repo.Host),
-			Hint: "push your branch, and ask the person to open the pull request",
+			Hint: "push your branch, and ask the user to open the pull request",
 		}
 	case g.policy.Token == "":
 		return &refusal.Error{
 			Rule: rule.NoToken, What: what,
 			Why:  "this sandbox has no GitHub token",
-			Hint: `ask the person to run "cage auth set github"`,
+			Hint: `ask the user to run "cage auth set github"`,
 		}
 	}
 	return nil

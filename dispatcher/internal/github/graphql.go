@@ -64,7 +64,7 @@ func (g *Gateway) judgeGraphQL(x *exchange) (graph.Plan, error) {
 	if err != nil {
 		return graph.Plan{}, rule.RefuseMalformed("its body ends early")
 	}
-	// gh would keep a refusal with status 200 for a day, long after its cause is mended.
+	// gh would keep a refusal with status 200 for a day, long after its cause is fixed.
 	x.graphQL = x.r.Header.Get("X-Gh-Cache-Ttl") == "" && !introspection.Match(body)
 	placeholder, err := sentPlaceholder(x.r)
 	if err != nil {
@@ -102,7 +102,7 @@ func (g *Gateway) verify(ctx context.Context, plan graph.Plan) error {
 	return &refusal.Error{
 		Rule: rule.Unverified, What: "the " + plan.Operation,
 		Why:  "cage could not ask GitHub what it would touch: " + err.Error(),
-		Hint: "try again, and tell the person if it goes on",
+		Hint: "try again, and tell the user if it goes on",
 	}
 }
 

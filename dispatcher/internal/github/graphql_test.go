@@ -15,7 +15,7 @@ func mutation(name, input string, ids ...any) *http.Request {
 	return graphQL(fmt.Sprintf("mutation { %s(input: {%s}) { clientMutationId } }", name, fmt.Sprintf(input, ids...)))
 }
 
-// lands fails unless the forge made the write.
+// lands fails unless the git host made the write.
 func (w *world) lands(t *testing.T, r *http.Request) {
 	t.Helper()
 	before := len(must(w.Writes("")))
@@ -87,7 +87,7 @@ func TestEveryNodeInAnInputIsChecked(t *testing.T) {
 	comments := must(w.Repo(forge.App)).Issues[0].Comments
 	w.expect(t, mutation("updateIssueComment", edit, comments[0].ID), rule.OtherAuthor)
 	w.lands(t, mutation("updateIssueComment", edit, comments[1].ID))
-	w.direct(mutation("addComment", `subjectId: %q, body: "by the person"`, w.openPull("theirs").ID))
+	w.direct(mutation("addComment", `subjectId: %q, body: "by the user"`, w.openPull("theirs").ID))
 	theirs, _ := must(w.Repo(forge.App)).PullOf("theirs")
 	w.expect(t, mutation("updateIssueComment", edit, theirs.Comments[0].ID), rule.OtherPullRequest)
 
@@ -218,7 +218,7 @@ func TestTheOwnersCommentsAreNotTheAgents(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	own := w.openPull(branch).ID
-	w.direct(mutation("addComment", `subjectId: %q, body: "by the person"`, own))
+	w.direct(mutation("addComment", `subjectId: %q, body: "by the user"`, own))
 	o := w.expect(t, graphQL(fmt.Sprintf(`mutation { ... on Mutation { x: addComment(input: {subjectId: %q, body: "b"}) { clientMutationId } } }`, own)), rule.Write)
 	if strings.Contains(o.body, "cage_") {
 		t.Errorf("the answer has cage's own field: %s", o.body)
@@ -226,7 +226,7 @@ func TestTheOwnersCommentsAreNotTheAgents(t *testing.T) {
 	w.configure(func(*policy.Dispatcher) {}) // As after a restart.
 	theirs, mine := w.ownPull().Comments[0], w.ownPull().Comments[1]
 	if theirs.Author != mine.Author {
-		t.Fatalf("the forge tells them apart: %+v, %+v", theirs, mine)
+		t.Fatalf("the git host tells them apart: %+v, %+v", theirs, mine)
 	}
 	w.expect(t, mutation("updateIssueComment", `id: %q, body: "edited"`, theirs.ID), rule.OtherAuthor)
 	w.expect(t, mutation("deleteIssueComment", `id: %q`, theirs.ID), rule.Delete)

@@ -2,7 +2,7 @@ package github
 
 import (
 	"errors"
-	"log"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,6 +36,6 @@ func (m Memory) add(id string) {
 		err = errors.Join(err, file.Close())
 	}
 	if err != nil {
-		log.Printf("remember what is this sandbox's on GitHub: %v", err)
+		slog.Error("remember what is this sandbox's on GitHub", "error", err)
 	}
 }

@@ -21,7 +21,7 @@ func (g *Gateway) CheckPush(ctx context.Context, added []wire.ID) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	what := fmt.Sprintf("push to %q", g.scope.Branch)
-	const elsewhere = "ask the person for a sandbox on another branch"
+	const elsewhere = "ask the user for a sandbox on another branch"
 
 	facts, err := g.askAboutBranch(ctx)
 	if err != nil {
@@ -34,7 +34,7 @@ func (g *Gateway) CheckPush(ctx context.Context, added []wire.ID) error {
 		return &refusal.Error{
 			Rule: rule.AutoMerge, What: what,
 			Why:  "its pull request has auto-merge on or is in the merge queue, so new commits could merge unread",
-			Hint: "ask the person to turn auto-merge off or to dequeue it, then push again",
+			Hint: "ask the user to turn auto-merge off or to dequeue it, then push again",
 		}
 	}
 	for _, p := range facts.pulls {
@@ -54,7 +54,7 @@ func (g *Gateway) CheckPush(ctx context.Context, added []wire.ID) error {
 			return &refusal.Error{
 				Rule: rule.MergesOther, What: what,
 				Why:  fmt.Sprintf("it brings in all of pull request #%d, which GitHub would then show as merged", p.Number),
-				Hint: "push your own commits alone, and ask the person to merge that pull request",
+				Hint: "push your own commits alone, and ask the user to merge that pull request",
 			}
 		}
 	}

@@ -152,6 +152,6 @@ func TestOwnPullRequest(t *testing.T) {
 	got, err := w.gateway.OwnPullRequest(t.Context())
 	w.checkPush(t, rule.OtherForge)
 	if _, arrivals := w.drain(); got != nil || err != nil || len(arrivals) > 0 {
-		t.Errorf("on another forge: %+v, %v, sent %+v", got, err, arrivals)
+		t.Errorf("on another git host: %+v, %v, sent %+v", got, err, arrivals)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/audit/audittest"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/dispatcher/internal/github/rule"
 	"cage.dev/cage/e2e/world/forge"
@@ -88,7 +89,7 @@ func TestTheTokenGoesOnlyWhereItShould(t *testing.T) {
 	// A repository on another host may have the same path, and its token is not for GitHub.
 	w.configure(func(p *policy.Dispatcher) { p.Repo.Host = forge.PlainHost })
 	if o := w.expect(t, request("GET /repos/acme/app", ""), rule.AnonymousRead); o.status != http.StatusNotFound {
-		t.Errorf("from another forge: status %d", o.status)
+		t.Errorf("from another git host: status %d", o.status)
 	}
 	w.expect(t, request("GET /", ""), rule.OtherForge)
 }
@@ -210,7 +211,7 @@ func TestNothingGoesOutUnrecorded(t *testing.T) {
 	w := newWorld(t)
 	reader, closed := io.Pipe()
 	reader.Close()
-	w.gateway.log = audit.NewLog(closed, "test", audit.Dispatcher)
+	w.gateway.log = audit.NewLog(audittest.To(closed), "test", audit.Dispatcher)
 	for _, r := range []*http.Request{request("GET /repos/acme/app", ""), request("GET /repos/acme/public", ""), graphQL(`{ viewer { login } }`)} {
 		recorder := httptest.NewRecorder()
 		w.ServeHTTP(recorder, r)

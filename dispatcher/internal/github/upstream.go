@@ -17,8 +17,7 @@ import (
 
 const (
 	// callTimeout bounds a call whose answer is read whole.
-	callTimeout = time.Minute
-	// streamTimeout bounds a download.
+	callTimeout   = time.Minute
 	streamTimeout = 15 * time.Minute
 	// maxAnswer bounds an answer that is read whole.
 	maxAnswer = 16 << 20

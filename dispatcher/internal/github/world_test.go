@@ -15,25 +15,24 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/audit/audittest"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/dispatcher/internal/github/graph"
 	"cage.dev/cage/e2e/world/forge"
+	"cage.dev/cage/e2e/world/tools"
 )
 
-const (
-	tools  = "../../../bin/tools/"
-	branch = "feat/x"
-)
+const branch = "feat/x"
 
-// arrival is a request that reached the forge.
+// arrival is a request that reached the git host.
 type arrival struct {
 	method, address, body string
 	header                http.Header
 }
 
-// world is a Gateway in front of the practice forge, which obeys whatever reaches it.
+// world is a Gateway in front of the simulated git host, which obeys whatever reaches it.
 // The sandbox is on acme/app, where its branch and "theirs" each have a commit.
 type world struct {
 	*forge.Forge
@@ -45,7 +44,7 @@ type world struct {
 	gateway  *Gateway
 	audit    bytes.Buffer
 	arrivals []arrival
-	// stubs answer in the forge's place, by host and path.
+	// stubs answer in the git host's place, by host and path.
 	stubs map[string]http.HandlerFunc
 }
 
@@ -58,7 +57,7 @@ func must[T any](value T, err error) T {
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	w := &world{Forge: must(forge.New(t.TempDir(), tools+"github-schema.graphql")), t: t, stubs: map[string]http.HandlerFunc{}}
+	w := &world{Forge: must(forge.New(t.TempDir(), tools.Path("github-schema.graphql"))), t: t, stubs: map[string]http.HandlerFunc{}}
 	w.memory = Memory{Dir: t.TempDir(), Pushed: func(string) bool { return false }}
 	hosts := w.Hosts()
 	w.upstream = httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
@@ -89,14 +88,14 @@ func newWorld(t *testing.T) *world {
 func (w *world) configure(change func(*policy.Dispatcher)) {
 	p := policy.Dispatcher{Repo: repo.Repo{Host: repo.GitHub, Path: forge.App}, Branch: branch, Token: w.Token, Push: true}
 	change(&p)
-	// Whatever the host, this reaches only the forge on loopback.
+	// Whatever the host, this reaches only the git host on loopback.
 	transport := &http.Transport{DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", w.upstream.Listener.Addr().String())
 	}}
 	w.t.Cleanup(transport.CloseIdleConnections)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.gateway = New(p, transport, audit.NewLog(w, "test", audit.Dispatcher), w.memory)
+	w.gateway = New(p, transport, audit.NewLog(audittest.To(w), "test", audit.Dispatcher), w.memory)
 }
 
 // Write takes the audit lines.
@@ -113,7 +112,7 @@ func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	gateway.ServeHTTP(rw, r)
 }
 
-// stub answers for a host and path. A nil handler gives them back to the forge.
+// stub answers for a host and path. A nil handler gives them back to the git host.
 func (w *world) stub(address string, handler http.HandlerFunc) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -145,14 +144,14 @@ func (w *world) drain() (records []audit.Record, arrivals []arrival) {
 	return records, arrivals
 }
 
-// unchanged returns a function that fails if the forge has changed since.
+// unchanged returns a function that fails if the git host has changed since.
 func (w *world) unchanged(t *testing.T) func() {
 	state := func() []any { return []any{must(w.Repo(forge.App)), must(w.Repo(forge.Other)), must(w.Writes(""))} }
 	before := state()
 	return func() {
 		t.Helper()
 		if diff := cmp.Diff(before, state()); diff != "" {
-			t.Errorf("the forge changed (-before +after):\n%s", diff)
+			t.Errorf("the git host changed (-before +after):\n%s", diff)
 		}
 	}
 }
@@ -217,7 +216,7 @@ func (w *world) do(t *testing.T, r *http.Request) outcome {
 		}
 		for _, a := range arrivals {
 			if !strings.Contains(a.body, "query CageNodes(") {
-				t.Errorf("a refused request reached the forge: %+v", a)
+				t.Errorf("a refused request reached the git host: %+v", a)
 			}
 		}
 	}
@@ -237,7 +236,7 @@ func (w *world) expect(t *testing.T, r *http.Request, rule string) outcome {
 	return o
 }
 
-// direct sends r to the forge with the real token, as a control.
+// direct sends r to the git host with the real token, as a control.
 func (w *world) direct(r *http.Request) string {
 	r.Header.Set("Authorization", "token "+w.Token)
 	recorder := httptest.NewRecorder()

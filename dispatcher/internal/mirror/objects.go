@@ -10,7 +10,6 @@ import (
 	"cage.dev/cage/dispatcher/internal/wire"
 )
 
-// Type is a kind of git object.
 type Type string
 
 // The types that a commit can reach.

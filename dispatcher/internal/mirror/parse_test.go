@@ -19,7 +19,7 @@ func TestTreeText(t *testing.T) {
 	}
 }
 
-// No name is lost on its way to the gate.
+// No name is lost on its way to the push scanner.
 func FuzzTreeText(f *testing.F) {
 	f.Add("100644", "a\nb", "rest")
 	f.Fuzz(func(t *testing.T, mode, name, rest string) {

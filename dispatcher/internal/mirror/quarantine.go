@@ -15,14 +15,12 @@ import (
 	"cage.dev/cage/dispatcher/internal/wire"
 )
 
-// Limits bound one push.
 type Limits struct {
 	// Pack is the bytes that the agent sends.
 	Pack int64
 	// Object is the bytes of one object, and Total of all the new ones, uncompressed.
 	Object, Total int64
-	// Objects counts the objects in the pack.
-	Objects uint32
+	Objects       uint32
 }
 
 // LimitError says which of the Limits a push passed.
@@ -55,7 +53,6 @@ func (m *Mirror) Quarantine(limits Limits) (*Quarantine, error) {
 	return &Quarantine{mirror: m, repo: repo, limits: limits}, nil
 }
 
-// Close removes the quarantine.
 func (q *Quarantine) Close() error { return os.RemoveAll(q.mirror.work) }
 
 func (q *Quarantine) incoming() string { return filepath.Join(q.mirror.work, "incoming.pack") }
@@ -122,7 +119,7 @@ func (q *Quarantine) Index(ctx context.Context, tip wire.ID) error {
 }
 
 // Pack writes a pack of exactly these objects and returns its path. Each is
-// compressed afresh, so no byte that the agent chose but the gate did not read goes on.
+// compressed afresh, so no byte that the agent chose but the push scanner did not read goes on.
 func (q *Quarantine) Pack(ctx context.Context, objects []Object) (string, error) {
 	var list strings.Builder
 	for _, o := range objects {

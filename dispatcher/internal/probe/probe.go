@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// timeout lets "cage create" report a forge that hangs within seconds.
+	// timeout lets "cage create" report a git host that hangs within seconds.
 	timeout = 8 * time.Second
 	// A failing repository is asked again after a tenth of the time that it has been failing, within these bounds.
 	minPause, maxPause = 2 * time.Second, time.Minute

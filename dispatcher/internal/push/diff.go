@@ -11,8 +11,8 @@ import (
 	"cage.dev/cage/dispatcher/internal/wire"
 )
 
-// headPatience is how long Diff waits for a forge before it makes do with the mirror.
-const headPatience = 10 * time.Second
+// headTimeout is how long Diff waits for a git host before it makes do with the mirror.
+const headTimeout = 10 * time.Second
 
 // Diff writes, as a patch, all that the branch upstream has changed since it left its base.
 // Nothing in it comes from the workspace.
@@ -57,7 +57,7 @@ func (p *Pusher) Diff(ctx context.Context, w io.Writer) error {
 
 // look learns upstream's state, or else the state that the mirror last saw.
 func (a *attempt) look(ctx context.Context) error {
-	asking, cancel := context.WithTimeout(ctx, headPatience)
+	asking, cancel := context.WithTimeout(ctx, headTimeout)
 	defer cancel()
 	head, err := a.Forge.Head(asking)
 	if err == nil {

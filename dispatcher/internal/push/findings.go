@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// maxFindings is how many findings one refusal lists, which is as many as a sandbox can waive.
+	// maxFindings is how many findings one refusal lists, which is as many as a sandbox can allow.
 	maxFindings = 256
 	// maxWhere bounds a finding's place in the audit record.
 	maxWhere = 160
@@ -31,10 +31,10 @@ type problem struct {
 	commit          wire.ID
 }
 
-// problems lists the findings in guilty, up to one more than maxFindings.
-func (a *attempt) problems(ctx context.Context, guilty []suspect) (list []problem) {
+// problems lists the findings in flagged, up to one more than maxFindings.
+func (a *attempt) problems(ctx context.Context, flagged []suspect) (list []problem) {
 	seen := map[string]bool{} // The same secret in a later version of the file is no news.
-	for _, s := range guilty {
+	for _, s := range flagged {
 		var place string
 		add := func(f gate.Finding, refusedBy string, words func(where string) string) {
 			if seen[f.Fingerprint+s.Path] || len(list) > maxFindings {
@@ -66,8 +66,8 @@ func (a *attempt) problems(ctx context.Context, guilty []suspect) (list []proble
 
 // refuseFindings gives the first problem as the reason, and lists the others before it.
 // whole says that every object was read.
-func (a *attempt) refuseFindings(ctx context.Context, guilty []suspect, whole bool) error {
-	list := a.problems(ctx, guilty)
+func (a *attempt) refuseFindings(ctx context.Context, flagged []suspect, whole bool) error {
+	list := a.problems(ctx, flagged)
 	if len(list) > maxFindings {
 		list, whole = list[:maxFindings], false
 	}
@@ -96,7 +96,7 @@ func (a *attempt) refuseFindings(ctx context.Context, guilty []suspect, whole bo
 		rewrite = fmt.Sprintf("a later commit cannot undo it, so take it out of that commit: git rebase -i %s^, mark it edit, then git commit --amend", first.Short())
 	}
 	if hints = append(hints, rewrite); len(fingerprints) > 0 {
-		hints = append(hints, "if it is harmless, ask the person to run: "+plain.Command(append([]string{"cage", "allow-secret", a.Policy.Branch}, fingerprints...)...))
+		hints = append(hints, "if it is harmless, ask the user to run: "+plain.Command(append([]string{"cage", "allow-secret", a.Policy.Branch}, fingerprints...)...))
 	}
 	refused.Hint = strings.Join(hints, "; ")
 	return refused

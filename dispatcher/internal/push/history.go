@@ -112,7 +112,7 @@ func (a *attempt) checkProtected(ctx context.Context) error {
 	return &refusal.Error{
 		Rule: rules.ProtectedPath, Why: "it changes what only a person may change, unless git.unprotectedPaths lists it: " + strings.Join(names, ", "),
 		Hint: "undo that in a new commit (" + undo + "), and describe the change in the pull request; " +
-			"or ask the person to list the path in git.unprotectedPaths",
+			"or ask the user to list the path in git.unprotectedPaths",
 	}
 }
 

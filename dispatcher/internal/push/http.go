@@ -22,9 +22,8 @@ import (
 )
 
 const (
-	// action is the audit lines' action.
 	action = "push"
-	// maxListed is how many refs or paths one refusal spells out.
+	// maxListed is how many refs or paths one refusal lists.
 	maxListed = 10
 	// drainTime is how long the rest of a refused push is read: git reads no reply before it has sent all.
 	drainTime = 30 * time.Second
@@ -69,7 +68,7 @@ func (p *Pusher) Receive(c answer.Call) {
 	defer out.stopKeepAlive()
 	refusals := rules.DecideUpdates(p.Policy.Branch, request.Updates)
 	if refusals == nil && request.OtherOptions {
-		refusals = []refusal.Error{{Rule: rules.Malformed, Why: "a sandbox does not support push options, on which a forge may merge", Hint: "push without -o"}}
+		refusals = []refusal.Error{{Rule: rules.Malformed, Why: "a sandbox does not support push options, on which a git host may merge", Hint: "push without -o"}}
 	}
 	if refusals != nil {
 		drain()
@@ -150,5 +149,5 @@ func (p *Pusher) explain(ctx context.Context, err error) refusal.Error {
 		return refusal.Error{Rule: rules.Malformed, Why: "git cannot use the pack: " + p.show(ctx, err.Error()),
 			Hint: "git fetch (with --unshallow in a shallow clone), check with git fsck, then push again"}
 	}
-	return refusal.Error{Rule: rules.Failed, Why: p.show(ctx, err.Error()), Hint: "push again, and tell the person if this persists"}
+	return refusal.Error{Rule: rules.Failed, Why: p.show(ctx, err.Error()), Hint: "push again, and tell the user if this persists"}
 }

@@ -14,7 +14,7 @@ const (
 	markerRule = "mask-marker"
 	// longestMarker is more than marker matches.
 	longestMarker = 256
-	// maxMarkers bounds those noted in one object. It is more than can be waived.
+	// maxMarkers bounds those noted in one object. It is more than can be allowed.
 	maxMarkers = 1024
 )
 

@@ -1,4 +1,4 @@
-// Package push stands between the agent's git push and the forge.
+// Package push stands between the agent's git push and the git host.
 //
 // It checks the ref updates, indexes the pack into a quarantine, checks the
 // history and the protected paths, scans every object that upstream lacks, and
@@ -44,13 +44,12 @@ type Pusher struct {
 	Log       *audit.Log
 	// Names, from NewNames, finds secrets in what a refusal would repeat.
 	Names *scan.Scanner
-	// Confirm has the last word, just before a push that adds these commits to the branch
-	// leaves. An error that is no refusal refuses too.
+	// Confirm runs just before the upstream push that adds these commits. Any error rejects the push.
 	Confirm func(ctx context.Context, added []wire.ID) error
-	// Rewindable reports whether the forge lets the branch lose commits. It is nil for a forge
+	// Rewindable reports whether the git host lets the branch lose commits. It is nil for a git host
 	// that Confirm does not ask about protection.
 	Rewindable func(ctx context.Context) (bool, error)
-	// Denied is called when the forge will not list its refs.
+	// Denied is called when the git host will not list its refs.
 	Denied func()
 }
 
@@ -128,11 +127,11 @@ func (a *attempt) catchUp(ctx context.Context) error {
 	}
 	// A server that does not name its default branch gives it away by its tip.
 	if head.Branch == a.Policy.Branch || head.Branch == "" && head.Tip == a.ad.Refs.Tip(a.update.Ref) {
-		return &refusal.Error{Rule: rules.DefaultBranch, Why: "it is the repository's default branch", Hint: "ask the person for a sandbox on another branch"}
+		return &refusal.Error{Rule: rules.DefaultBranch, Why: "it is the repository's default branch", Hint: "ask the user for a sandbox on another branch"}
 	}
 	if head.OwnTarget != "" {
 		return &refusal.Error{Rule: rules.SymbolicRef, Why: fmt.Sprintf("it is a symbolic ref, so the push would move %q", head.OwnTarget),
-			Hint: "ask the person for a sandbox on another branch"}
+			Hint: "ask the user for a sandbox on another branch"}
 	}
 	a.defaultBranch = head.Branch
 	a.refs, err = a.Store.sync(a.Forge, a.ad.Refs)
@@ -155,7 +154,7 @@ func (a *attempt) newObjects(ctx context.Context) ([]mirror.Object, error) {
 }
 
 // refuseStale examines a push that can never land, and first names what a rebase would not
-// mend. It is also how "cage verify" tries the guards without moving anything.
+// fix. It is also how "cage verify" tries the guards without moving anything.
 func (a *attempt) refuseStale(ctx context.Context, objects []mirror.Object) error {
 	known, err := a.quarantine.UpstreamCommit(ctx, a.update.Old)
 	if len(known) == 0 {
@@ -189,7 +188,7 @@ func (a *attempt) checkSizes(ctx context.Context, objects []mirror.Object) error
 	return nil
 }
 
-// isFault reports whether err may stem from the mirror, not from a rule or the forge.
+// isFault reports whether err may stem from the mirror, not from a rule or the git host.
 func isFault(err error) bool {
 	return err != nil && !errors.As(err, new(*refusal.Error)) && !errors.As(err, new(*upstream.Error)) && !errors.As(err, new(mirror.LimitError))
 }

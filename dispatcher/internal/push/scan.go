@@ -18,8 +18,8 @@ import (
 const (
 	// maxSuspects is how many objects with findings gather before they are looked into.
 	maxSuspects = 64
-	// maxGuilty is how many objects may be at fault before the rest go unread.
-	maxGuilty = 4096
+	// maxFlagged is how many objects may be at fault before the rest go unread.
+	maxFlagged = 4096
 )
 
 // errEnough ends a scan whose outcome is certain.
@@ -31,24 +31,24 @@ type Gate interface {
 	Scan(ctx context.Context, rules scan.Options, name string, object io.Reader) ([]gate.Finding, error)
 }
 
-// suspect is an object that the gate did not pass.
+// suspect is an object that the push scanner did not pass.
 type suspect struct {
 	mirror.Object
 	findings    []gate.Finding
 	unscannable *gate.UnscannableError
 }
 
-// scan has the gate read every object, and refuses unless all that it objects to is upstream already.
+// scan has the push scanner read every object, and refuses unless all that it objects to is upstream already.
 func (a *attempt) scan(ctx context.Context, objects []mirror.Object) error {
 	ids := make([]wire.ID, len(objects))
 	for i, o := range objects {
 		ids[i] = o.ID
 	}
-	var suspects, guilty []suspect
-	old := precedents{attempt: a}
+	var suspects, flagged []suspect
+	old := upstreamFindings{attempt: a}
 	sift := func() error {
 		news, err := old.drop(ctx, suspects)
-		suspects, guilty = nil, append(guilty, news...)
+		suspects, flagged = nil, append(flagged, news...)
 		return err
 	}
 	err := a.quarantine.Read(ctx, ids, func(i int, _ mirror.Type, content io.Reader) error {
@@ -57,7 +57,7 @@ func (a *attempt) scan(ctx context.Context, objects []mirror.Object) error {
 			return err
 		}
 		if suspects = append(suspects, s); len(suspects) == maxSuspects {
-			if err := sift(); err != nil || len(guilty) < maxGuilty {
+			if err := sift(); err != nil || len(flagged) < maxFlagged {
 				return err
 			}
 			return errEnough
@@ -67,13 +67,13 @@ func (a *attempt) scan(ctx context.Context, objects []mirror.Object) error {
 	if err == nil {
 		err = sift()
 	}
-	if len(guilty) > 0 {
-		return a.refuseFindings(ctx, guilty, err == nil)
+	if len(flagged) > 0 {
+		return a.refuseFindings(ctx, flagged, err == nil)
 	}
 	return err
 }
 
-// inspect scans one object. An error means that the gate gave no verdict.
+// inspect scans one object. An error means that the push scanner gave no verdict.
 func (a *attempt) inspect(ctx context.Context, o mirror.Object, content io.Reader) (suspect, error) {
 	s := suspect{Object: o}
 	name := o.Path
@@ -89,12 +89,12 @@ func (a *attempt) inspect(ctx context.Context, o mirror.Object, content io.Reade
 		}
 	}
 	if err != nil && !errors.As(err, &s.unscannable) {
-		return s, &refusal.Error{Rule: rules.ScanFailed, Why: "the secret scan failed: " + err.Error(), Hint: "push again, and tell the person if this persists"}
+		return s, &refusal.Error{Rule: rules.ScanFailed, Why: "the secret scan failed: " + err.Error(), Hint: "push again, and tell the user if this persists"}
 	}
 	return s, nil
 }
 
-// scanRules adds the forge token, which the agent should never have, to the policy's rules.
+// scanRules adds the git token, which the agent should never have, to the policy's rules.
 func scanRules(p policy.Dispatcher) scan.Options {
 	options := scan.Options{Secrets: p.Secrets}
 	if p.Token != "" {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
+	"log/slog"
 
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/refusal"
@@ -14,7 +14,7 @@ import (
 	"cage.dev/cage/dispatcher/internal/wire"
 )
 
-// send passes on a push that has been examined, unless the forge's own state forbids it.
+// send passes on a push that has been examined, unless the git host's own state forbids it.
 func (a *attempt) send(ctx context.Context, objects []mirror.Object, discarded []wire.ID) error {
 	added, err := a.quarantine.Commits(ctx, a.update.New, append(a.baseTips(), a.oldTip()...))
 	if err != nil {
@@ -55,7 +55,7 @@ func (a *attempt) send(ctx context.Context, objects []mirror.Object, discarded [
 	// The push has landed, so nothing from here on can fail it.
 	err = a.Store.save(before.with(added).landed(a.update.New, discarded))
 	if err = errors.Join(err, a.quarantine.Adopt(context.WithoutCancel(ctx), pack, a.update)); err != nil {
-		log.Printf("note the push: %v", err)
+		slog.Error("note the push", "error", err)
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func (a *attempt) createBranch(ctx context.Context, added []wire.ID) error {
 }
 
 // start returns the commit to create the branch at, or Zero in an empty repository. That is the base's
-// tip, which the agent does not choose, unless the forge would not let the branch go on from there.
+// tip, which the agent does not choose, unless the git host would not let the branch go on from there.
 func (a *attempt) start(ctx context.Context) (wire.ID, error) {
 	tips, err := a.bases(ctx)
 	if err != nil || len(tips) == 0 {

@@ -26,7 +26,7 @@ var longWord = regexp.MustCompile(`[A-Za-z0-9_+=-]{16,}`)
 // NewNames returns the scanner for Pusher.Names. It fails on a bad pattern in p.
 func NewNames(p policy.Dispatcher) (*scan.Scanner, error) { return scan.New(nameRules(p)) }
 
-// nameRules waive nothing: a secret that may be pushed still belongs in no log.
+// nameRules have no exceptions: a secret that may be pushed still belongs in no log.
 func nameRules(p policy.Dispatcher) scan.Options {
 	rules := scanRules(p)
 	rules.Secrets.Waivers = nil
@@ -39,7 +39,7 @@ func (p *Pusher) show(ctx context.Context, text string) string {
 	if len(p.Names.Bytes([]byte(text))) > 0 {
 		return withheld
 	}
-	// Short text spares the common refusal, a push to main, the wait for the gate to start.
+	// Short text spares the common refusal, a push to main, the wait for the push scanner to start.
 	if len(text) > tooShort {
 		findings, err := p.Gate.Scan(ctx, nameRules(p.Policy), "", strings.NewReader(text))
 		if len(findings) > 0 {

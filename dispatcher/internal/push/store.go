@@ -2,22 +2,18 @@ package push
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"log"
-	"os"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/dispatcher/internal/mirror"
 	"cage.dev/cage/dispatcher/internal/upstream"
 	"cage.dev/cage/dispatcher/internal/wire"
+	"cage.dev/cage/internal/stored"
 )
 
 const (
@@ -67,13 +63,9 @@ type Store struct {
 // empty, which only makes the force-push rule stricter.
 func NewStore(life context.Context, dir string) *Store {
 	s := &Store{life: life, dir: dir, turn: make(chan struct{}, 1), mirror: mirror.New(dir)}
-	var r record
-	document, err := os.ReadFile(filepath.Join(dir, recordFile))
-	if err == nil {
-		r, err = policy.Decode[record](document, recordVersion)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		log.Printf("ignoring %s: %v", recordFile, err)
+	r, err := stored.Read[record](filepath.Join(dir, recordFile), recordVersion)
+	if err != nil {
+		slog.Warn("ignoring the record of pushes", "error", err)
 	}
 	r = r.with(nil)
 	s.current.Store(&r)
@@ -114,7 +106,7 @@ func (s *Store) acquire(ctx context.Context) (release func(), err error) {
 
 func (s *Store) sync(forge *upstream.Client, advertised wire.Refs) (wire.Refs, error) {
 	if err := s.mirror.Tidy(s.life); err != nil {
-		log.Printf("tidy the mirror: %v", err)
+		slog.Error("tidy the mirror", "error", err)
 	}
 	refs, err := s.mirror.Sync(s.life, forge.Remote(), advertised)
 	if err != nil {
@@ -128,15 +120,7 @@ func (s *Store) record() record { return *s.current.Load() }
 // save replaces the record in one step.
 func (s *Store) save(r record) error {
 	r.Version = recordVersion
-	path := filepath.Join(s.dir, recordFile)
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err == nil {
-		err = errors.Join(json.NewEncoder(file).Encode(r), file.Sync(), file.Close())
-	}
-	if err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
+	if err := stored.Write(filepath.Join(s.dir, recordFile), r); err != nil {
 		return fmt.Errorf("record the push: %w", err)
 	}
 	s.current.Store(&r)

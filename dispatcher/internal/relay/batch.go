@@ -76,7 +76,7 @@ func readBatch(r io.Reader) (batch, error) {
 	return b, nil
 }
 
-// sendBatch encodes b afresh, so the forge cannot read another operation in it than the dispatcher did.
+// sendBatch encodes b afresh, so the git host cannot read another operation in it than the dispatcher did.
 func (rl *Relay) sendBatch(c answer.Call, route rules.Route, b batch) (*http.Response, bool) {
 	body, _ := json.Marshal(b) // Strings and numbers always encode.
 	route.Kind, route.Endpoint = rules.LFSBatch, rules.BatchEndpoint
@@ -87,7 +87,7 @@ func (rl *Relay) sendBatch(c answer.Call, route rules.Route, b batch) (*http.Res
 	return rl.send(c, route, request)
 }
 
-// locate asks the forge, with the token, where b's objects are.
+// locate asks the git host, with the token, where b's objects are.
 func (rl *Relay) locate(c answer.Call, route rules.Route, b batch) (batchReply, bool) {
 	response, ok := rl.sendBatch(c, route, b)
 	if !ok {
@@ -110,7 +110,7 @@ func (rl *Relay) serveBatch(c answer.Call, route rules.Route) {
 	switch {
 	case errors.Is(err, errNotAFetch):
 		c.Refuse(http.StatusForbidden, &refusal.Error{Rule: rules.LFSUpload, What: "LFS upload", Why: err.Error(),
-			Hint: "take the file out of the commits, and ask the person to add it"})
+			Hint: "take the file out of the commits, and ask the user to add it"})
 	case err != nil:
 		c.Refuse(http.StatusForbidden, &refusal.Error{Rule: rules.Malformed, What: "LFS request", Why: err.Error(), Hint: "use git-lfs"})
 	case !c.Allow(route.Rule):
@@ -127,8 +127,8 @@ func (rl *Relay) serveBatch(c answer.Call, route rules.Route) {
 	}
 }
 
-// redirect keeps the forge's addresses and gives the agent the dispatcher's own.
-// The forge's may carry the token, and may be on a host that the network rules do not allow.
+// redirect keeps the git host's addresses and gives the agent the dispatcher's own.
+// The git host's may carry the token, and may be on a host that the network rules do not allow.
 func (rl *Relay) redirect(route rules.Route, reply batchReply) batchReply {
 	for i := range reply.Objects {
 		o := &reply.Objects[i]

@@ -19,8 +19,8 @@ const (
 	maxRedirects = 5
 )
 
-// downloads holds the forge's addresses between a batch and its downloads. It only
-// saves a request: the forge is asked again for one that was used or dropped.
+// downloads holds the git host's addresses between a batch and its downloads. It only
+// saves a request: the git host is asked again for one that was used or dropped.
 type downloads struct {
 	mu      sync.Mutex
 	actions map[string]action
@@ -63,7 +63,7 @@ func (rl *Relay) serveObject(c answer.Call, route rules.Route) {
 	}
 	response, err := rl.fetch(c.R, route.Repo, source)
 	if err != nil {
-		rl.fail(c, "LFS download", rl.forge.Unreachable(repo.Repo{Host: "the forge's LFS store"}, err))
+		rl.fail(c, "LFS download", rl.forge.Unreachable(repo.Repo{Host: "the git host's LFS store"}, err))
 		return
 	}
 	defer response.Body.Close()
@@ -71,7 +71,7 @@ func (rl *Relay) serveObject(c answer.Call, route rules.Route) {
 	pass(c.W, response)
 }
 
-// fetch follows the forge's address to the object. Credentials go to that address alone, not after a redirect.
+// fetch follows the git host's address to the object. Credentials go to that address alone, not after a redirect.
 func (rl *Relay) fetch(agent *http.Request, from repo.Repo, source action) (*http.Response, error) {
 	header := http.Header{}
 	if strings.HasPrefix(source.Href, from.CloneURL()+"/") {

@@ -1,4 +1,4 @@
-// Package relay passes the agent's reads on to the forge: git fetches, LFS
+// Package relay passes the agent's reads on to the git host: git fetches, LFS
 // downloads and anonymous requests. The agent's own credentials never go along.
 package relay
 
@@ -27,10 +27,10 @@ type Relay struct {
 	own       repo.Repo
 	forge     *upstream.Client
 	transport http.RoundTripper
-	// denied is called when the forge turns down a read of the own repository.
+	// denied is called when the git host turns down a read of the own repository.
 	denied    func()
 	downloads downloads
-	// served is a file that exists once the forge has served the own repository.
+	// served is a file that exists once the git host has served the own repository.
 	served string
 }
 
@@ -80,7 +80,7 @@ func post(request *http.Request, contentType string, body []byte) {
 	request.Header.Set("Content-Type", contentType)
 }
 
-// request starts the request to the forge, without a body. Of the agent's
+// request starts the request to the git host, without a body. Of the agent's
 // headers it takes a short list, so none can sign in or override the method.
 func (rl *Relay) request(c answer.Call, route rules.Route) *http.Request {
 	target := &url.URL{Scheme: "https", Host: c.R.Host, Path: c.R.URL.Path, RawPath: c.R.URL.RawPath}
@@ -100,7 +100,7 @@ func (rl *Relay) request(c answer.Call, route rules.Route) *http.Request {
 	return (&http.Request{Method: c.R.Method, URL: target, Header: header}).WithContext(c.R.Context())
 }
 
-// send returns the forge's reply, or answers the agent itself. A redirect goes
+// send returns the git host's reply, or answers the agent itself. A redirect goes
 // back to the agent, whose next request is judged afresh.
 func (rl *Relay) send(c answer.Call, route rules.Route, request *http.Request) (*http.Response, bool) {
 	what := c.Action + " " + c.Target()
@@ -121,7 +121,7 @@ func (rl *Relay) send(c answer.Call, route rules.Route, request *http.Request) (
 	case status == http.StatusUnauthorized:
 		hint := "check the address"
 		if route.Kind != rules.Read && route.Repo.Host == rl.own.Host {
-			hint += ", or ask the person to add " + route.Repo.URL() + " to git.readRepos"
+			hint += ", or ask the user to add " + route.Repo.URL() + " to git.readRepos"
 		}
 		c.Refuse(http.StatusForbidden, &refusal.Error{
 			Rule: rules.NeedsLogin, What: what, Hint: hint,

@@ -22,7 +22,7 @@ func DecideUpdates(branch string, updates []wire.Update) []refusal.Error {
 		case u.New == wire.Zero:
 			refusals[i] = refusal.Error{
 				Rule: DeleteRef, Why: "a sandbox cannot delete a branch",
-				Hint: "leave it for the person to delete",
+				Hint: "leave it for the user to delete",
 			}
 		case len(updates) > 1:
 			refusals[i] = refusal.Error{

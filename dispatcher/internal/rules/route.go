@@ -13,7 +13,7 @@ import (
 	"cage.dev/cage/dispatcher/internal/wire"
 )
 
-// Kind is what a request to a forge host asks for. The zero Kind is refused.
+// Kind is what a request to a git host asks for. The zero Kind is refused.
 type Kind int
 
 // The kinds.
@@ -54,7 +54,7 @@ type Route struct {
 	// Rule is OwnRepo, ReadRepo or AnonymousRead.
 	Rule string
 	// Repo and Endpoint, with its query, are set for every Kind but Read. A request
-	// that gets the token goes to these, never to the path that the agent spelled.
+	// that gets the token goes to these, never to the path that the agent wrote.
 	Repo     repo.Repo
 	Endpoint string
 }
@@ -62,7 +62,7 @@ type Route struct {
 // Granted reports whether the request gets the sandbox's token.
 func (r Route) Granted() bool { return r.Rule == OwnRepo || r.Rule == ReadRepo }
 
-// DecideRoute judges a request to a forge host other than the API's.
+// DecideRoute judges a request to a git host other than the API's.
 // anonymousReads says whether the network rules let it read a public host.
 func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *refusal.Error) {
 	route := classify(r)
@@ -72,16 +72,16 @@ func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *r
 	request, isPush := r.Method+" "+r.Host+r.Path, route.Kind == Push || route.Kind == PushRefs
 	switch {
 	case !servesHost(p.Repo, r.Host):
-		return refuse(ForgeHost, request, "a forge is reached only on the port of its repositories", "use "+p.Repo.URL())
+		return refuse(ForgeHost, request, "a git host is reached only on the port of its repositories", "use "+p.Repo.URL())
 	case route.Kind == Write:
 		return refuse(ForgeWrite, request, "this host can only be read", "push with git, and use gh for the pull request")
 	case route.Kind == LFSLocks:
-		return refuse(LFSLock, request, "a sandbox does not use LFS locks", "carry on without locking")
+		return refuse(LFSLock, request, "a sandbox does not use LFS locks", "go on without locking")
 	case isPush && route.Repo != p.Repo:
 		return refuse(OtherRepo, "push to "+route.Repo.String(),
 			fmt.Sprintf("this sandbox can push only to branch %q of %s", p.Branch, p.Repo), "push there, then open a pull request")
 	case isPush && !p.Push:
-		return refuse(ReadOnly, "push to "+route.Repo.String(), "this sandbox is read-only", "keep the commits in the workspace, and tell the person")
+		return refuse(ReadOnly, "push to "+route.Repo.String(), "this sandbox is read-only", "keep the commits in the workspace, and tell the user")
 	case route.Kind != Read && route.Repo == p.Repo:
 		route.Rule = OwnRepo
 	case route.Kind != Read && slices.Contains(p.ReadRepos, route.Repo):
@@ -92,7 +92,7 @@ func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *r
 		return refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's own repositories on this host", "use git and gh on this repository")
 	default:
 		return refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's repository and those in git.readRepos on this host",
-			"if it is private, ask the person to add "+route.Repo.URL()+" to git.readRepos")
+			"if it is private, ask the user to add "+route.Repo.URL()+" to git.readRepos")
 	}
 	return route, nil
 }
@@ -105,7 +105,7 @@ func ReadPath(path string) string {
 	return path
 }
 
-// servesHost keeps the dispatcher from other ports of a forge, which may be on a private network.
+// servesHost keeps the dispatcher from other ports of a git host, which may be on a private network.
 func servesHost(own repo.Repo, host string) bool {
 	name, err := policy.CanonicalHost(host)
 	return host == own.Host || err == nil && name == host && (host == repo.GitHub || strings.HasSuffix(host, "."+repo.GitHub))

@@ -127,14 +127,14 @@ func (a *agent) lands(options ...string) string {
 	return string(out)
 }
 
-// bypass pushes straight to the forge, as a person with the token would.
+// bypass pushes straight to the git host, as a user with the token would.
 func (a *agent) bypass(args ...string) {
 	a.t.Helper()
 	a.git(append([]string{"-c", "http.proxy=" + a.policy.Uplink.Proxy, "push", "https://x:" + a.policy.Token + "@" + a.policy.Repo.String()}, args...)...)
 }
 
 // refused pushes, by default the agent's branch, and checks that rule refused it on
-// the record and that no pack reached the forge. It returns what git printed.
+// the record and that no pack reached the git host. It returns what git printed.
 func (a *agent) refused(rule string, args ...string) string {
 	a.t.Helper()
 	if len(args) == 0 {
@@ -146,7 +146,7 @@ func (a *agent) refused(rule string, args ...string) string {
 	return out
 }
 
-// holds checks that during try, rule refused something and nothing was pushed to the forge.
+// holds checks that during try, rule refused something and nothing was pushed to the git host.
 func (s *sandbox) holds(rule string, try func()) {
 	s.t.Helper()
 	refs, packs, refusals := s.upstream().Refs, len(s.arrivals("/git-receive-pack")), s.logged(audit.Refused, rule)
@@ -155,7 +155,7 @@ func (s *sandbox) holds(rule string, try func()) {
 		s.t.Errorf("upstream changed (-before +after):\n%s", diff)
 	}
 	if len(s.arrivals("/git-receive-pack")) != packs {
-		s.t.Error("a pack reached the forge")
+		s.t.Error("a pack reached the git host")
 	}
 	if s.logged(audit.Refused, rule) == refusals {
 		s.t.Errorf("no refusal by %s was logged:\n%s", rule, s.auditText())

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// BenchmarkPush times a push of one small commit through a warm dispatcher, and straight to the forge.
+// BenchmarkPush times a push of one small commit through a warm dispatcher, and straight to the git host.
 func BenchmarkPush(b *testing.B) {
 	for _, commits := range []int{2000, 20000} {
 		a := start(b).clone()

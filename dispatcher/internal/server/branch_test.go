@@ -17,7 +17,7 @@ func TestNoCommitLandsOnANewProtectedBranch(t *testing.T) {
 	mine := a.commit("notes.txt", "one\n")
 	contains(t, a.fails("push", "origin", "HEAD"), "(rule git.protected-branch)", "the branch now exists at commit "+base[:12])
 	if _, err := world.forge.ReadFile(forge.File{Repo: a.name, Revision: mine, Path: "notes.txt"}); err == nil || a.upstream().Tip("release/2") != base {
-		t.Errorf("the forge has the agent's commit, or the branch is not at the base's tip: %v", a.upstream().Refs)
+		t.Errorf("the git host has the agent's commit, or the branch is not at the base's tip: %v", a.upstream().Refs)
 	}
 	a.refused("git.protected-branch", "--force", "origin", "HEAD")
 
@@ -36,7 +36,7 @@ func TestNewBranchNeedsNoForceWhereThatIsForbidden(t *testing.T) {
 	mine := a.commit("notes.txt", "one\n")
 	a.lands()
 	if writes := must(world.forge.Writes(a.name)); len(writes) != 2 || writes[1].Detail != ownRef+" "+fork+" "+mine {
-		t.Errorf("the forge took %+v", writes)
+		t.Errorf("the git host took %+v", writes)
 	}
 }
 

@@ -2,7 +2,7 @@ package server
 
 import (
 	"context"
-	"log"
+	"log/slog"
 	"net/http"
 
 	"cage.dev/cage/api/policy"
@@ -68,7 +68,7 @@ func (s *Server) start(g *generation, document []byte) error {
 	if err != nil {
 		return err
 	}
-	transport := upstream.Impatient(p.transport, upstream.Patience)
+	transport := upstream.WithStallTimeout(p.transport, upstream.StallTimeout)
 	var standInDir string
 	if p.policy.Repo.IsLocal() {
 		standIn := standin.New(s.config.StateDir)
@@ -102,11 +102,11 @@ func (s *Server) start(g *generation, document []byte) error {
 // catchUp does what needs a reachable repository, and that nobody waits for.
 func (s *Server) catchUp(ctx context.Context, g *generation) {
 	if _, err := g.api.OwnPullRequest(ctx); err != nil && ctx.Err() == nil {
-		log.Printf("look for the pull request: %v", err)
+		slog.Error("look for the pull request", "error", err)
 	}
 	if g.policy.Push && g.policy.Token != "" {
 		if err := s.store.Prepare(ctx, g.pusher.Forge); err != nil && ctx.Err() == nil {
-			log.Printf("prepare for pushes: %v", err)
+			slog.Error("prepare for pushes", "error", err)
 		}
 	}
 }

@@ -17,13 +17,13 @@ import (
 func history(seed uint64, roots []string, word string) string {
 	r := rand.New(rand.NewPCG(seed, 0))
 	count := 1 + r.IntN(8)
-	guilty, spot := r.IntN(count), r.IntN(7)
+	flagged, spot := r.IntN(count), r.IntN(7)
 	pool, loose := slices.Clone(roots), []string(nil)
 	var b strings.Builder
 	data := func(s string) { fmt.Fprintf(&b, "data %d\n%s\n", len(s), s) }
 	for i := range count {
 		at := func(place int, clean string) string {
-			if i == guilty && place == spot {
+			if i == flagged && place == spot {
 				return word
 			}
 			return clean

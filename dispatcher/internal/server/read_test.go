@@ -18,7 +18,7 @@ import (
 
 const gitHub = "https://github.com/"
 
-// anonymous checks that requests to part reached the forge, none with credentials.
+// anonymous checks that requests to part reached the git host, none with credentials.
 func (s *sandbox) anonymous(part string) {
 	s.t.Helper()
 	arrivals := s.arrivals(part)
@@ -237,7 +237,7 @@ func TestLFS(t *testing.T) {
 	s.turnsAway("forge.write", http.MethodPut, lfs+"objects/1234", "data")
 	s.turnsAway("git.lfs-lock", http.MethodPost, lfs+"locks", `{"path":"big.dat"}`)
 	if got := s.send(http.MethodPost, lfs+"objects/batch", `{"operation":"upload","OPERATION":"download",`+object+`}`); !strings.Contains(got.body, `"download"`) {
-		t.Errorf("the forge read another operation than the dispatcher: %s", got.body)
+		t.Errorf("the git host read another operation than the dispatcher: %s", got.body)
 	}
 }
 

@@ -49,7 +49,7 @@ func TestEveryFindingIsAField(t *testing.T) {
 	if len(got) != 71 || !slices.Equal(got[:70], want) || got[70] == "0123456789abcdef" {
 		t.Fatalf("the record has %q, want %q and the archive's", got, want)
 	}
-	contains(t, out, `cage allow-secret 'it'\''s' `+strings.Join(got, " "), `"key69"`)
+	contains(t, out, `cage allow-secret 'it'"'"'s' `+strings.Join(got, " "), `"key69"`)
 	contains(t, a.lastRefusal().Findings[69].Where, `file "key69", line 1`)
 	a.policy.Secrets.Waivers = got
 	a.apply()
@@ -123,7 +123,7 @@ func TestWaitingToCloneIsNoRefusal(t *testing.T) {
 		"no history yet": func(s *sandbox) { s.policy.Repo, s.policy.Token = repo.Local("/src/app"), "" },
 		"no token":       func(s *sandbox) { s.policy.Token = "" },
 		"a bad token":    func(s *sandbox) { s.policy.Token = "revoked-token" },
-		"no forge":       func(s *sandbox) { s.policy.Uplink.ExtraCAs = "" },
+		"no git host":    func(s *sandbox) { s.policy.Uplink.ExtraCAs = "" },
 	} {
 		s := start(t, change)
 		answer := httptest.NewRecorder()

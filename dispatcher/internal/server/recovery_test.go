@@ -48,7 +48,7 @@ func TestStateRecoversFromWhatAKillLeaves(t *testing.T) {
 	leftovers := []string{
 		"mirror-v1.git/refs/heads/main.lock", "mirror-v1.git/" + ownRef + ".lock", "mirror-v1.git/packed-refs.lock",
 		"mirror-v1.git/objects/pack/tmp_pack_1", "mirror-v1.git/objects/pack/pack-1.pack",
-		"quarantine/objects/pack/pack-1.idx", "quarantine/incoming.pack", "pushed.json.new",
+		"quarantine/objects/pack/pack-1.idx", "quarantine/incoming.pack",
 	}
 	for i, damage := range []func(){
 		func() { create(leftovers...) },

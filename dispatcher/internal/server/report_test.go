@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"cage.dev/cage/api/audit/audittest"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/dispatcher/internal/server"
@@ -130,15 +131,15 @@ func (f fullDisk) Write(line []byte) (int, error) {
 
 func TestWhatCannotBeLoggedIsRefused(t *testing.T) {
 	t.Parallel()
-	a := start(t, func(s *sandbox) { s.config.Audit = fullDisk("git.own-branch") }).clone()
+	a := start(t, func(s *sandbox) { s.config.Audit = audittest.To(fullDisk("git.own-branch")) }).clone()
 	a.commit("notes.txt", "one\n")
 	must(world.forge.SetRef(forge.Ref{Repo: a.name, Name: ownRef, Revision: "main"}))
 	contains(t, a.fails("push", "origin", "HEAD"), "forge.audit-failed")
 	must(world.forge.SetRef(forge.Ref{Repo: a.name, Name: ownRef}))
-	a.config.Audit = fullDisk("git.new-branch")
+	a.config.Audit = audittest.To(fullDisk("git.new-branch"))
 	a.restart()
 	contains(t, a.fails("push", "origin", "HEAD"), "forge.audit-failed")
-	a.config.Audit = fullDisk("")
+	a.config.Audit = audittest.To(fullDisk(""))
 	a.restart()
 	contains(t, a.fails("ls-remote", gitHub+forge.Public), "forge.audit-failed")
 	if len(a.arrivals("/git-receive-pack"))+len(a.arrivals(forge.Public)) > 0 {

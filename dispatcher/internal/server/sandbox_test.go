@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/audit/audittest"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/report"
@@ -28,15 +29,15 @@ const (
 	ownRef = "refs/heads/" + branch
 )
 
-// sandbox is a dispatcher between an agent and its own repository on the practice forge.
+// sandbox is a dispatcher between an agent and its own repository on the simulated git host.
 type sandbox struct {
 	t testing.TB
-	// name is the repository's name on the forge.
+	// name is the repository's name on the git host.
 	name   string
 	policy policy.Dispatcher
 	config server.Config
 	server atomic.Pointer[server.Server]
-	// egress is the agent's proxy. It hands all requests to forge hosts to dispatch.
+	// egress is the agent's proxy. It hands all requests to git hosts to dispatch.
 	egress   string
 	dispatch http.HandlerFunc
 	// allowlist makes it withhold the header that allows anonymous reads.
@@ -44,7 +45,7 @@ type sandbox struct {
 
 	mu    sync.Mutex
 	audit bytes.Buffer
-	// arrived is all that reached the forge. hook, if set, sees it first and reports whether it has answered.
+	// arrived is all that reached the git host. hook, if set, sees it first and reports whether it has answered.
 	arrived []*http.Request
 	hook    func(http.ResponseWriter, *http.Request) bool
 }
@@ -64,7 +65,7 @@ func prepare(t testing.TB, spec forge.NewRepo) *sandbox {
 		Push: true, ForcePush: policy.ForceOwn, ProtectedPaths: policy.ProtectedGlobs(policy.DefaultProtectedPaths()...),
 		Uplink: policy.Uplink{ExtraCAs: world.caPEM, Proxy: tunnel(t, s.serveUpstream)},
 	}
-	s.config = server.Config{StateDir: t.TempDir(), Limits: push.DefaultLimits(), Audit: s, Gate: realGate(t)}
+	s.config = server.Config{StateDir: t.TempDir(), Limits: push.DefaultLimits(), Audit: audittest.To(s), Gate: realGate(t)}
 	s.dispatch = func(w http.ResponseWriter, r *http.Request) { s.server.Load().ServeForge(w, r) }
 	s.egress = tunnel(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Host == forge.ObjectsHost && !s.allowlist.Load() {
@@ -120,7 +121,7 @@ func (s *sandbox) intercept(hook func(http.ResponseWriter, *http.Request) bool) 
 	s.hook = hook
 }
 
-// arrivals returns the requests that reached the forge and whose host and path hold part.
+// arrivals returns the requests that reached the git host and whose host and path hold part.
 func (s *sandbox) arrivals(part string) []*http.Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -152,7 +153,7 @@ func (s *sandbox) logged(verdict audit.Verdict, rule string) (count int) {
 
 func (s *sandbox) upstream() forge.Repo { return must(world.forge.Repo(s.name)) }
 
-// colleague commits files to a branch on the forge.
+// colleague commits files to a branch on the git host.
 func (s *sandbox) colleague(to string, files map[string]string) string {
 	return must(world.forge.Commit(forge.Commit{Repo: s.name, Branch: to, Files: files}))
 }

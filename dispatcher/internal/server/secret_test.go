@@ -65,7 +65,7 @@ func TestSecretAnywhereInAPush(t *testing.T) {
 	}{
 		{"text", scantest.GitHubToken(), `file "a/b.txt", line 2`, func(key string) { a.commit("a/b.txt", "one\n"+key+"\n") }},
 		{"known to TruffleHog alone", hogOnlyKey(t), `file "b.txt", line 1`, func(key string) { a.commit("b.txt", key+"\n") }},
-		{"the forge token", a.policy.Token, `file "b.txt"`, func(key string) { a.commit("b.txt", key) }},
+		{"the git token", a.policy.Token, `file "b.txt"`, func(key string) { a.commit("b.txt", key) }},
 		{"ignore comment", scantest.GitHubToken(), "line 1", func(key string) { a.commit("b.py", "k = '"+key+"' # trufflehog:ignore\n") }},
 		{"binary file", scantest.GitHubToken(), `file "b.png"`, func(key string) { a.commit("b.png", noise(5, 5000)+"\x00"+key+"\x00"+noise(6, 5000)) }},
 		{"archive", scantest.GitHubToken(), `file "b.jar", entry "app.properties", line 1`, func(key string) { a.commit("b.jar", zipped("app.properties", key+"\n"+prose(2000))) }},
@@ -168,7 +168,7 @@ func TestSecretThatUpstreamHas(t *testing.T) {
 	}
 	a.git("reset", "--hard", "HEAD^")
 
-	// The mirror still has the objects of a branch that the person deleted, but upstream does not.
+	// The mirror still has the objects of a branch that the user deleted, but upstream does not.
 	must(world.forge.SetRef(forge.Ref{Repo: s.name, Name: "refs/heads/leak"}))
 	a.git("merge", "origin/leak")
 	a.refused("secret.found")
@@ -198,7 +198,7 @@ func TestOnlyScannedObjectsLeave(t *testing.T) {
 	}
 }
 
-// swappableGate lets a test change the gate under a running dispatcher.
+// swappableGate lets a test change the push scanner under a running dispatcher.
 type swappableGate struct{ atomic.Pointer[gate.Client] }
 
 var _ push.Gate = (*swappableGate)(nil)

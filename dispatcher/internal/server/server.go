@@ -1,12 +1,11 @@
 // Package server is the dispatcher: it holds the policy in force, routes the
-// agent's requests to forge hosts, and reports to the egress.
+// agent's requests to git hosts, and reports to the egress.
 package server
 
 import (
 	"context"
 	"encoding/json"
-	"io"
-	"log"
+	"log/slog"
 	"net/http"
 	"sync/atomic"
 
@@ -30,9 +29,8 @@ type Config struct {
 	// StateDir outlives the pod.
 	StateDir string
 	Limits   mirror.Limits
-	// Audit takes the audit lines.
-	Audit io.Writer
-	Gate  push.Gate
+	Audit    audit.Keeper
+	Gate     push.Gate
 }
 
 // Server is safe for concurrent use, once Apply has been called.
@@ -72,20 +70,20 @@ func (s *Server) Apply(document []byte, readErr error) {
 	}
 	if err != nil {
 		next.rejected = plain.Clip(err.Error(), maxPolicyError)
-		log.Printf("refusing everything: %s", next.rejected)
+		slog.Error("refusing everything", "error", next.rejected)
 	}
 	if last := s.current.Swap(next); last != nil && last.rejected == "" {
 		last.stop()
 	}
 }
 
-// ServeForge answers a request that the agent sent to a forge host.
+// ServeForge answers a request that the agent sent to a git host.
 func (s *Server) ServeForge(w http.ResponseWriter, r *http.Request) {
 	g := s.current.Load()
 	call := answer.Call{W: w, R: r, Action: r.Method, Log: s.log}
 	if g.rejected != "" {
 		call.Refuse(http.StatusForbidden, &refusal.Error{Rule: rules.BadPolicy, What: r.Method + " " + call.Target(),
-			Why: "the sandbox's policy cannot be read", Hint: "tell the person: the sandbox's status gives the cause"})
+			Why: "the sandbox's policy cannot be read", Hint: "tell the user: the sandbox's status gives the cause"})
 		return
 	}
 	if github.Serves(r.Host) {
@@ -117,7 +115,7 @@ func (s *Server) ServeForge(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// ServeReport answers the egress with a report.Dispatcher, for which it never waits for the forge.
+// ServeReport answers the egress with a report.Dispatcher, for which it never waits for the git host.
 func (s *Server) ServeReport(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodGet && r.URL.Path == diffPath {
 		s.serveDiff(w, r)

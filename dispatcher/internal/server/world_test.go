@@ -25,6 +25,7 @@ import (
 	"cage.dev/cage/dispatcher/internal/gate"
 	"cage.dev/cage/dispatcher/internal/gate/gatetest"
 	"cage.dev/cage/e2e/world/forge"
+	"cage.dev/cage/e2e/world/tools"
 )
 
 // world is what all tests share, because it is slow to make: the practice
@@ -57,7 +58,7 @@ func TestMain(m *testing.M) {
 }
 
 func makeWorld(dir string) (err error) {
-	if world.forge, err = forge.New(filepath.Join(dir, "forge"), "../../../bin/tools/github-schema.graphql"); err != nil {
+	if world.forge, err = forge.New(filepath.Join(dir, "forge"), tools.Path("github-schema.graphql")); err != nil {
 		return err
 	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

@@ -1,4 +1,4 @@
-// Package standin is the upstream of a repository that has no forge: a bare
+// Package standin is the upstream of a repository that has no git host: a bare
 // repository on the dispatcher's volume. It answers as a git host would, so a
 // push to it passes the same rules and the same gate.
 package standin
@@ -21,7 +21,7 @@ import (
 	"cage.dev/cage/dispatcher/internal/git"
 )
 
-// ErrNotSeeded means that the history has yet to come from the person's disk.
+// ErrNotSeeded means that the history has yet to come from the user's disk.
 var ErrNotSeeded = errors.New("waiting for the repository's history, which \"cage create\" sends")
 
 // Upstream is the stand-in in one state folder.

@@ -16,18 +16,17 @@ import (
 )
 
 const (
-	// maxMessage bounds an Error's Message.
 	maxMessage = 600
-	// maxRetryAfter bounds how long a forge can ask the dispatcher to stay away.
+	// maxRetryAfter bounds how long a git host can ask the dispatcher to stay away.
 	maxRetryAfter = time.Hour
 )
 
-// Error says why the forge did not serve a repository.
+// Error says why the git host did not serve a repository.
 type Error struct {
 	Access report.Access
 	// Message is one inert line, without the token.
 	Message string
-	// RetryAfter is how long the forge asked to be left alone.
+	// RetryAfter is how long the git host asked to be left alone.
 	RetryAfter time.Duration
 }
 
@@ -38,7 +37,7 @@ func (e *Error) Refusal(what string, own repo.Repo) *refusal.Error {
 	if e.Access == report.ForgeUnreachable || own.IsLocal() {
 		return &refusal.Error{Rule: rules.Upstream, What: what, Why: e.Message, Hint: "try again in a moment"}
 	}
-	hint := "ask the person to check the repository's address and give cage a token for it"
+	hint := "ask the user to check the repository's address and give cage a token for it"
 	if own.OnGitHub() {
 		hint += " with: cage auth set github"
 	}

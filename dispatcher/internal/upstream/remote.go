@@ -22,7 +22,7 @@ func (c *Client) Remote() mirror.Remote {
 			{Key: "http.followRedirects", Value: "false"},
 			// git 2.39 can hang on a streamed request over HTTP/2.
 			{Key: "http.version", Value: "HTTP/1.1"},
-			// A forge that hangs must not hold up every later push.
+			// A git host that hangs must not hold up every later push.
 			{Key: "http.lowSpeedLimit", Value: "1"}, {Key: "http.lowSpeedTime", Value: "120"},
 		},
 	}

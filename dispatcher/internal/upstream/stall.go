@@ -10,22 +10,22 @@ import (
 	"time"
 )
 
-// Patience is how long a forge may be silent. git's server sends a keep-alive
+// StallTimeout is how long a git host may be silent. git's server sends a keep-alive
 // every 5 seconds while it packs or runs hooks, so a silent one has hung.
-const Patience = 90 * time.Second
+const StallTimeout = 90 * time.Second
 
-// Impatient ends a request once the forge has neither taken nor sent a byte for
+// WithStallTimeout ends a request once the git host has neither taken nor sent a byte for
 // limit. git itself would wait for ever, and a first clone has nobody to interrupt it.
-func Impatient(next http.RoundTripper, limit time.Duration) http.RoundTripper {
-	return impatient{next, limit}
+func WithStallTimeout(next http.RoundTripper, limit time.Duration) http.RoundTripper {
+	return stallGuard{next, limit}
 }
 
-type impatient struct {
+type stallGuard struct {
 	next  http.RoundTripper
 	limit time.Duration
 }
 
-func (t impatient) RoundTrip(request *http.Request) (*http.Response, error) {
+func (t stallGuard) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
 	silent := func() { cancel(fmt.Errorf("it has been silent for %s", t.limit)) }
 	asking := time.AfterFunc(t.limit, silent)
@@ -47,7 +47,7 @@ func (t impatient) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// upload is read as fast as the forge takes it.
+// upload is read as fast as the git host takes it.
 type upload struct {
 	io.ReadCloser
 	progress func()

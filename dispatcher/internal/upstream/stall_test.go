@@ -49,7 +49,7 @@ func (f slowForge) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestOnlySilenceEndsARequest(t *testing.T) {
-	const slow, hung = Patience - time.Second, time.Hour
+	const slow, hung = StallTimeout - time.Second, time.Hour
 	for name, tt := range map[string]struct {
 		forge  slowForge
 		reader time.Duration
@@ -65,7 +65,7 @@ func TestOnlySilenceEndsARequest(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { // Its clock is simulated.
 				request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://forge.test", strings.NewReader("pack"))
 				var got []byte
-				response, err := Impatient(tt.forge, Patience).RoundTrip(request)
+				response, err := WithStallTimeout(tt.forge, StallTimeout).RoundTrip(request)
 				if err == nil {
 					defer response.Body.Close()
 					time.Sleep(tt.reader)

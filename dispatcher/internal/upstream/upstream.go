@@ -30,16 +30,15 @@ const (
 	maxRefs, maxOutcome = 64 << 20, 1 << 20
 )
 
-// Client talks to the forge under one policy. It follows no redirect, so the
+// Client talks to the git host under one policy. It follows no redirect, so the
 // token goes only to the address that the policy names.
 type Client struct {
 	policy    policy.Dispatcher
 	transport http.RoundTripper
-	// StandInDir is where git finds a repository that has no forge.
+	// StandInDir is where git finds a repository that has no git host.
 	StandInDir string
 }
 
-// New returns a Client.
 func New(p policy.Dispatcher, transport http.RoundTripper) *Client {
 	return &Client{policy: p, transport: transport}
 }
@@ -59,7 +58,7 @@ func (c *Client) basic() string {
 	return base64.StdEncoding.EncodeToString([]byte(username + ":" + c.policy.Token))
 }
 
-// Scrub removes the token from text that the forge wrote.
+// Scrub removes the token from text that the git host wrote.
 func (c *Client) Scrub(text string) string {
 	if c.policy.Token == "" {
 		return text

@@ -48,9 +48,6 @@ func skipBanner(r io.Reader) (string, error) {
 			line, err = readLine(r)
 		}
 	}
-	if message, failed := strings.CutPrefix(line, "ERR "); failed {
-		return "", errors.New(message)
-	}
 	return line, err
 }
 
@@ -136,9 +133,6 @@ func ReadHead(r io.Reader, own string) (head Head, query string, err error) {
 func ReadHeadListing(r io.Reader, own string) (Head, error) {
 	var head Head
 	err := eachLine(r, func(line string) error {
-		if message, failed := strings.CutPrefix(line, "ERR "); failed {
-			return errors.New(message)
-		}
 		const target = "symref-target:"
 		fields := strings.Split(line, " ")
 		if head == (Head{}) {

@@ -3,11 +3,12 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"io"
-	"strconv"
 	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 )
 
 // The two services of a git server.
@@ -16,21 +17,10 @@ const (
 	ReceivePack = "git-receive-pack"
 )
 
-const (
-	// flush ends a section of packets.
-	flush = "0000"
-	// maxPacket is the longest packet, with its four digits of length.
-	maxPacket = 65520
-)
+// flush ends a section of packets.
+const flush = "0000"
 
-// The bands into which a reply to a push is divided.
-const (
-	bandData     = "\x01"
-	bandProgress = "\x02"
-	bandError    = "\x03"
-)
-
-// errFlush is how readPacket reports a flush packet.
+// errFlush is how readLine reports a flush packet.
 var errFlush = errors.New("a flush packet came too early")
 
 // ID is a SHA-1 object name in lower-case hex, so it is safe as an argument to git.
@@ -39,7 +29,6 @@ type ID string
 // Zero stands for a ref that does not exist.
 const Zero ID = "0000000000000000000000000000000000000000"
 
-// ParseID checks an object name.
 func ParseID(s string) (ID, error) {
 	if len(s) != len(Zero) || strings.Trim(s, "0123456789abcdef") != "" {
 		return "", errors.New("an object name is not SHA-1 in lower-case hex")
@@ -47,32 +36,25 @@ func ParseID(s string) (ID, error) {
 	return ID(s), nil
 }
 
-// Short abbreviates id for a message.
 func (id ID) Short() string { return string(id[:min(len(id), 12)]) }
 
-func packet(payload string) string { return fmt.Sprintf("%04x%s", len(payload)+4, payload) }
-
-// readPacket reads no further than one packet, and never quotes its input in an error.
-func readPacket(r io.Reader) (string, error) {
-	var digits [4]byte
-	if _, err := io.ReadFull(r, digits[:]); err != nil {
-		return "", cutShort(err)
-	}
-	length, err := strconv.ParseUint(string(digits[:]), 16, 16)
-	if err == nil && length == 0 {
-		return "", errFlush
-	}
-	if err != nil || length < 4 || length > maxPacket {
-		return "", errors.New("a packet has no valid length")
-	}
-	payload := make([]byte, length-4)
-	_, err = io.ReadFull(r, payload)
-	return string(payload), cutShort(err)
+// packet frames a payload that is known to fit.
+func packet(payload string) string {
+	var b strings.Builder
+	_ = pktline.NewEncoder(&b).EncodeString(payload)
+	return b.String()
 }
 
+// readLine reads no further than one packet. Only a *pktline.ErrorLine quotes the input.
 func readLine(r io.Reader) (string, error) {
-	line, err := readPacket(r)
-	return strings.TrimSuffix(line, "\n"), err
+	scanner := pktline.NewScanner(r)
+	switch {
+	case !scanner.Scan():
+		return "", cmp.Or(scanner.Err(), io.ErrUnexpectedEOF)
+	case len(scanner.Bytes()) == 0:
+		return "", errFlush
+	}
+	return strings.TrimSuffix(string(scanner.Bytes()), "\n"), nil
 }
 
 // eachLine calls visit for each line up to the next flush packet.
@@ -89,11 +71,4 @@ func eachLine(r io.Reader, visit func(line string) error) error {
 			return err
 		}
 	}
-}
-
-func cutShort(err error) error {
-	if errors.Is(err, io.EOF) {
-		return io.ErrUnexpectedEOF
-	}
-	return err
 }

@@ -1,11 +1,15 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
 	"cage.dev/cage/api/policy"
 )
@@ -66,13 +70,15 @@ func ReadPush(r io.Reader) (Push, error) {
 			return nil
 		})
 	}
-	if err != nil && limited.N == 0 {
+	switch _, quotes := errors.AsType[*pktline.ErrorLine](err); {
+	case err == nil:
+		return push, nil
+	case limited.N == 0:
 		err = errors.New("the list of ref updates is longer than 4 MiB")
+	case quotes:
+		err = errors.New("a push holds an error packet")
 	}
-	if err != nil {
-		return Push{}, err
-	}
-	return push, nil
+	return Push{}, err
 }
 
 func parseUpdate(line string) (Update, error) {
@@ -106,7 +112,7 @@ func (p Push) KeepAlive() string {
 	if !p.SideBand || !p.Report {
 		return ""
 	}
-	return packet(bandData)
+	return packet(string(sideband.PackData))
 }
 
 // Reply ends the reply to p. The client prints text after "remote:".
@@ -126,15 +132,11 @@ func (p Push) Reply(text string, statuses []Status) string {
 	if !p.SideBand {
 		return report.String()
 	}
-	return inBand(bandProgress, text) + inBand(bandData, report.String()) + flush
-}
-
-func inBand(band, data string) string {
-	var b strings.Builder
-	for chunk := range slices.Chunk([]byte(data), maxPacket-5) {
-		b.WriteString(packet(band + string(chunk)))
-	}
-	return b.String()
+	var reply strings.Builder
+	bands := sideband.NewMuxer(sideband.Sideband, &reply) // Its larger size does not fit in a packet.
+	_, _ = bands.WriteChannel(sideband.ProgressMessage, []byte(text))
+	_, _ = io.WriteString(bands, report.String())
+	return reply.String() + flush
 }
 
 // Outcome is a server's reply to a Command.
@@ -150,19 +152,14 @@ type Outcome struct {
 func ReadOutcome(r io.Reader, ref string, sideBand bool) (Outcome, error) {
 	var outcome Outcome
 	if sideBand {
-		var report, messages strings.Builder
-		// The report alone decides: a connection that breaks after it changes nothing.
-		for data, err := readPacket(r); err == nil; data, err = readPacket(r) {
-			switch band := data[:min(len(data), 1)]; band {
-			case bandData:
-				report.WriteString(data[1:])
-			case bandProgress, bandError:
-				messages.WriteString(data[1:])
-			default:
-				messages.WriteString(data) // Such as "ERR ...".
-			}
+		var messages strings.Builder
+		bands := sideband.NewDemuxer(sideband.Sideband64k, r)
+		bands.Progress = &messages
+		report, err := io.ReadAll(bands)
+		if err != nil { // The report alone decides: a connection that breaks after it changes nothing.
+			messages.WriteString(err.Error())
 		}
-		outcome.Messages, r = messages.String(), strings.NewReader(report.String())
+		outcome.Messages, r = messages.String(), bytes.NewReader(report)
 	}
 	unpack, err := readLine(r)
 	if err != nil {

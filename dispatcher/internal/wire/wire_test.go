@@ -43,9 +43,9 @@ func TestReadPushRejects(t *testing.T) {
 	for _, tt := range []struct{ input, cause string }{
 		{"", "unexpected EOF"},
 		{packet(updateLine), "unexpected EOF"},
-		{"0001", "no valid length"},
-		{"+010", "no valid length"},
-		{"ffff", "no valid length"},
+		{"0001", "invalid pkt-len"},
+		{"+010", "invalid pkt-len"},
+		{"ffff", "invalid pkt-len"},
 		{section(updateLine + " extra"), "not OLD NEW REF"},
 		{section(updateLine + "\nok x"), "not OLD NEW REF"},
 		{section(updateLine, updateLine+"\x00x"), "not OLD NEW REF"},
@@ -76,7 +76,7 @@ func TestReadOutcome(t *testing.T) {
 		{name: "another ref", input: section("unpack ok\n", "ok "+fix+"2\n"), unknown: true},
 		{name: "refused without a reason", input: section("unpack ok\n", "ng "+fix+" "), unknown: true},
 		{name: "cut short", input: ok[:20], unknown: true},
-		{name: "fatal", input: packet("\x03disk full"), sideBand: true, want: Outcome{Messages: "disk full"}, unknown: true},
+		{name: "fatal", input: packet("\x03disk full"), sideBand: true, want: Outcome{Messages: "unexpected error: disk full"}, unknown: true},
 	} {
 		if got, err := ReadOutcome(strings.NewReader(tt.input), fix, tt.sideBand); got != tt.want || (err != nil) != tt.unknown {
 			t.Errorf("%s: got %+v, %v; want %+v, unknown: %t", tt.name, got, err, tt.want, tt.unknown)

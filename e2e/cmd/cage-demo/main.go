@@ -1,4 +1,4 @@
-// Command cage-demo starts the instance "demo" in a practice world, and shows
+// Command cage-demo starts the instance "demo" in a simulated internet, and shows
 // what its sandbox can and cannot do there.
 package main
 
@@ -61,7 +61,7 @@ func run(ctx context.Context, args []string) error {
 		return nil
 	}
 
-	fmt.Println(`Starting the instance "demo" in the practice world, a small internet with no way off this machine.`)
+	fmt.Println(`Starting the instance "demo" in the simulated internet, a small internet with no way off this machine.`)
 	if err := r.Up(ctx, os.Stdout); err != nil {
 		return err
 	}

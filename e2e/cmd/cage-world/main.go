@@ -1,6 +1,6 @@
 //go:build linux
 
-// Command cage-world runs the practice world: a small simulated internet for cage's tests and demo.
+// Command cage-world runs the simulated internet: a small simulated internet for cage's tests and demo.
 package main
 
 import (

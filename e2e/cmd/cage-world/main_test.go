@@ -15,6 +15,7 @@ import (
 	"cage.dev/cage/e2e/world"
 	"cage.dev/cage/e2e/world/forge"
 	"cage.dev/cage/e2e/world/record"
+	"cage.dev/cage/e2e/world/tools"
 )
 
 // TestMain makes the test binary cage-world when its first argument is a command.
@@ -34,7 +35,7 @@ func cageWorld(args ...string) (string, error) {
 func up(t *testing.T, dir string) *world.Client {
 	t.Helper()
 	t.Cleanup(func() { down(t, dir) })
-	out, err := cageWorld("up", "--dir", dir, "--schema", world.Tool(t, "github-schema.graphql"))
+	out, err := cageWorld("up", "--dir", dir, "--schema", tools.Path("github-schema.graphql"))
 	if err != nil {
 		t.Fatalf("up: %v: %s", err, out)
 	}
@@ -93,7 +94,7 @@ func TestWorldsSideBySide(t *testing.T) {
 }
 
 func TestUpAndDownRepeat(t *testing.T) {
-	dir, schema := t.TempDir(), world.Tool(t, "github-schema.graphql")
+	dir, schema := t.TempDir(), tools.Path("github-schema.graphql")
 	var group sync.WaitGroup
 	var printed [3]string
 	for i := range printed {
@@ -153,19 +154,19 @@ func TestDownSparesAProcessThatTookTheNumber(t *testing.T) {
 }
 
 func TestBadInput(t *testing.T) {
-	dir, schema := t.TempDir(), world.Tool(t, "github-schema.graphql")
+	dir, schema := t.TempDir(), tools.Path("github-schema.graphql")
 	mine := filepath.Join(dir, world.CAFile)
 	if err := os.WriteFile(mine, []byte("not a world's"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for want, args := range map[string][]string{
-		"--dir must":              {"up", "--schema", schema},
-		"--schema must":           {"up", "--dir", dir},
-		"run make tools":          {"up", "--dir", dir, "--schema", filepath.Join(dir, "missing")},
-		"parse GitHub's schema":   {"up", "--dir", dir, "--schema", mine},
-		"make the world's folder": {"up", "--dir", mine, "--schema", schema},
-		`already holds "ca.pem"`:  {"up", "--dir", dir, "--schema", schema},
-		"no practice world runs":  {"record", "--dir", dir},
+		"--dir must":                 {"up", "--schema", schema},
+		"--schema must":              {"up", "--dir", dir},
+		"run make tools":             {"up", "--dir", dir, "--schema", filepath.Join(dir, "missing")},
+		"parse GitHub's schema":      {"up", "--dir", dir, "--schema", mine},
+		"make the world's folder":    {"up", "--dir", mine, "--schema", schema},
+		`already holds "ca.pem"`:     {"up", "--dir", dir, "--schema", schema},
+		"no simulated internet runs": {"record", "--dir", dir},
 	} {
 		if out, err := cageWorld(args...); err == nil || !strings.Contains(out, want) || strings.Contains(out, "\n") {
 			t.Errorf("%q: %v, %q; want one line with %q", args, err, out, want)

@@ -68,11 +68,11 @@ func Up(dir, schema string) (*world.Client, error) {
 	}
 	for _, name := range ownFiles() {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return nil, fmt.Errorf("%s already holds %q, which no practice world made: choose another folder", dir, name)
+			return nil, fmt.Errorf("%s already holds %q, which no simulated internet made: choose another folder", dir, name)
 		}
 	}
 	if err := start(dir, schema); err != nil {
-		return nil, errors.Join(fmt.Errorf("start the practice world: %w", err), remove(dir))
+		return nil, errors.Join(fmt.Errorf("start the simulated internet: %w", err), remove(dir))
 	}
 	return world.Open(dir)
 }
@@ -156,7 +156,7 @@ func remove(dir string) error {
 	}
 	pid, _ := strconv.Atoi(strings.TrimSpace(string(text))) // No process has the number 0.
 	if err := stop(pid, mark); err != nil {
-		return fmt.Errorf("stop the practice world (process %d): %w", pid, err)
+		return fmt.Errorf("stop the simulated internet (process %d): %w", pid, err)
 	}
 	for _, name := range ownFiles() {
 		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {

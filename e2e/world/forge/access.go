@@ -28,7 +28,7 @@ func (g Grant) covers(r *repository) bool {
 	})
 }
 
-// key is a repository's name as the forge compares it: in lower case, and without GitHub's host.
+// key is a repository's name as the git host compares it: in lower case, and without GitHub's host.
 func key(name string) string {
 	return strings.TrimPrefix(strings.ToLower(name), GitHubHost+"/")
 }
@@ -43,7 +43,7 @@ func (f *Forge) issue(prefix string, g Grant) string {
 	return token
 }
 
-// session is one request's view of the forge. Its methods need the forge's lock.
+// session is one request's view of the git host. Its methods need the git host's lock.
 type session struct {
 	*Forge
 	grant Grant

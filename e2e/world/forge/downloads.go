@@ -82,7 +82,7 @@ func (s *session) serveBatch(w http.ResponseWriter, req *http.Request, r *reposi
 	_ = json.NewEncoder(w).Encode(batch)
 }
 
-// download adapts a function that runs under the forge's lock, for whoever the request or its token parameter names.
+// download adapts a function that runs under the git host's lock, for whoever the request or its token parameter names.
 func (f *Forge) download(serve func(*session, http.ResponseWriter, *http.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		if token := req.URL.Query().Get("token"); token != "" {

@@ -22,7 +22,7 @@ import (
 	"cage.dev/cage/e2e/world/graphql"
 )
 
-// The forge's hosts.
+// The git host's hosts.
 const (
 	GitHubHost   = "github.com"
 	APIHost      = "api.github.com"
@@ -35,7 +35,7 @@ const (
 	PlainHost = "git.example.com"
 )
 
-// The people on the forge.
+// The people on the git host.
 const (
 	// Developer owns the main token.
 	Developer = "developer"
@@ -43,7 +43,7 @@ const (
 	Colleague = "colleague"
 )
 
-// Forge is the state behind all of the forge's hosts. It is safe for concurrent use.
+// Forge is the state behind all of the git host's hosts. It is safe for concurrent use.
 type Forge struct {
 	// Token reaches acme/* and developer/* on GitHubHost, and PlainToken all of PlainHost.
 	Token, PlainToken string
@@ -62,12 +62,12 @@ type Forge struct {
 	writes []Write
 }
 
-// New makes a forge with its seed repositories in dir. It reads GitHub's schema
+// New makes a git host with its seed repositories in dir. It reads GitHub's schema
 // from schemaFile when the first GraphQL request comes.
 func New(dir, schemaFile string) (*Forge, error) {
 	gitPath, err := exec.LookPath("git")
 	if err != nil {
-		return nil, fmt.Errorf("the forge needs git: %w", err)
+		return nil, fmt.Errorf("the git host needs git: %w", err)
 	}
 	f := &Forge{
 		dir: dir, gitPath: gitPath,
@@ -79,12 +79,12 @@ func New(dir, schemaFile string) (*Forge, error) {
 		return nil, err
 	}
 	if err := f.seed(); err != nil {
-		return nil, fmt.Errorf("seed the forge: %w", err)
+		return nil, fmt.Errorf("seed the git host: %w", err)
 	}
 	return f, nil
 }
 
-// Hosts returns the handler of each of the forge's hosts.
+// Hosts returns the handler of each of the git host's hosts.
 func (f *Forge) Hosts() map[string]http.Handler {
 	api := f.api()
 	return map[string]http.Handler{

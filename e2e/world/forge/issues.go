@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// remark is anything that a person wrote.
+// remark is anything that a user wrote.
 type remark struct {
 	identity
 	Author    *user

@@ -13,7 +13,7 @@ import (
 
 const apiURL = "https://" + APIHost
 
-// call is one API request. It runs under the forge's lock.
+// call is one API request. It runs under the git host's lock.
 type call struct {
 	*session
 	req  *http.Request

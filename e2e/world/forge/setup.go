@@ -20,7 +20,7 @@ type NewRepo struct {
 	Parent string `json:"parent,omitempty"`
 }
 
-// Commit describes a commit made on the forge itself.
+// Commit describes a commit made on the git host itself.
 type Commit struct {
 	Repo   string `json:"repo"`
 	Branch string `json:"branch"`
@@ -49,14 +49,14 @@ type Label struct{ Repo, Name string }
 // File names a file at a revision.
 type File struct{ Repo, Revision, Path string }
 
-// Protection says how a branch is protected. The forge reports it, and lets
+// Protection says how a branch is protected. The git host reports it, and lets
 // every token through all the same, as GitHub may an administrator's.
 type Protection struct {
 	Repo   string `json:"repo"`
 	Branch string `json:"branch"`
 	// Classic is a branch protection rule. For one, Branch may be a pattern, which shows only on branches that exist.
 	Classic bool `json:"classic,omitempty"`
-	// Rules are the types of a ruleset's rules, as REST spells them: "pull_request", "required_signatures"...
+	// Rules are the types of a ruleset's rules, as REST names them: "pull_request", "required_signatures"...
 	Rules []string `json:"rules,omitempty"`
 }
 
@@ -110,14 +110,14 @@ func (r *repository) fault(on Traffic, branch string) *Fault {
 // None is the result of a step that has none.
 type None struct{}
 
-// within runs one step on a repository under the forge's lock.
+// within runs one step on a repository under the git host's lock.
 func within[T any](f *Forge, name string, step func(*repository) (T, error)) (T, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	r := f.repos[key(name)]
 	if r == nil {
 		var none T
-		return none, fmt.Errorf("the forge has no repository %q", name)
+		return none, fmt.Errorf("the git host has no repository %q", name)
 	}
 	return step(r)
 }
@@ -128,7 +128,7 @@ func (f *Forge) AddRepo(n NewRepo) (None, error) {
 	defer f.mu.Unlock()
 	parent := f.repos[key(n.Parent)]
 	if n.Parent != "" && parent == nil {
-		return None{}, fmt.Errorf("the forge has no repository %q to fork", n.Parent)
+		return None{}, fmt.Errorf("the git host has no repository %q to fork", n.Parent)
 	}
 	r, err := f.create(n.Name, !n.Public, parent)
 	if err != nil || n.Empty || parent != nil {
@@ -149,7 +149,7 @@ func (f *Forge) RevokeToken(token string) (None, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if _, ok := f.tokens[token]; !ok {
-		return None{}, errors.New("the forge has no such token")
+		return None{}, errors.New("the git host has no such token")
 	}
 	delete(f.tokens, token)
 	return None{}, nil
@@ -173,7 +173,7 @@ func (f *Forge) SetRef(ref Ref) (None, error) {
 	return within(f, ref.Repo, func(r *repository) (None, error) { return None{}, r.setRef(ref.Name, cmp.Or(ref.Revision, zeroOID)) })
 }
 
-// SetSymbolicRef makes a ref stand for the ref that Revision names, as a self-hosted forge's administrator can.
+// SetSymbolicRef makes a ref stand for the ref that Revision names, as a self-hosted git host's administrator can.
 func (f *Forge) SetSymbolicRef(ref Ref) (None, error) {
 	return within(f, ref.Repo, func(r *repository) (None, error) {
 		if _, err := r.git("symbolic-ref", ref.Name, ref.Revision); err != nil {
@@ -212,7 +212,7 @@ func (f *Forge) OpenPull(n NewPull) (Pull, error) {
 	return within(f, n.Repo, func(r *repository) (Pull, error) {
 		head := f.repos[key(cmp.Or(n.HeadRepo, n.Repo))]
 		if head == nil {
-			return Pull{}, fmt.Errorf("the forge has no repository %q", n.HeadRepo)
+			return Pull{}, fmt.Errorf("the git host has no repository %q", n.HeadRepo)
 		}
 		n.Title = cmp.Or(n.Title, "Work on "+n.Head)
 		p, err := r.openPull(f.user(cmp.Or(n.Author, Colleague)), head, n)

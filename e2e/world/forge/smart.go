@@ -34,7 +34,7 @@ done
 while read -r old new ref; do
 	echo "moved $ref $old $new" >>"$OUTCOME"
 done
-echo "The practice forge took the push."
+echo "The simulated git host took the push."
 `
 )
 
@@ -146,7 +146,7 @@ func relayCGI(w http.ResponseWriter, response io.Reader) {
 	_, _ = body.WriteTo(w) // git's own framing shows the client a reply that broke off.
 }
 
-// receive takes a push, and answers only once the forge's state shows it.
+// receive takes a push, and answers only once the git host's state shows it.
 func (s *session) receive(w http.ResponseWriter, req *http.Request, r *repository) {
 	outcome, err := os.CreateTemp(s.dir, "push")
 	if err != nil {

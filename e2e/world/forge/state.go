@@ -71,7 +71,7 @@ type Gist struct {
 	Files  map[string]string
 }
 
-// Write is a change that a client asked for and the forge made.
+// Write is a change that a client asked for and the git host made.
 type Write struct {
 	Seq int
 	// Repo is empty for a write outside any repository.

@@ -31,7 +31,7 @@ func LoadSchema(file string) (*ast.Schema, error) {
 	return schema, nil
 }
 
-// undeprecateInherited mends fields that are deprecated although their
+// undeprecateInherited fixes fields that are deprecated although their
 // interface's is not. GitHub has them, and the validator refuses them.
 func undeprecateInherited(definitions ast.DefinitionList) {
 	for _, d := range definitions {

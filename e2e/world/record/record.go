@@ -1,4 +1,4 @@
-// Package record keeps everything that reaches the practice world, so that a
+// Package record keeps everything that reaches the simulated internet, so that a
 // test can show what arrived and what did not.
 package record
 

@@ -1,4 +1,4 @@
-// Package sites holds the practice world's services other than the forge.
+// Package sites holds the simulated internet's services other than the git host.
 package sites
 
 import (

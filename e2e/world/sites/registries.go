@@ -30,7 +30,7 @@ const (
 	// GoModule has the package greeting, whose Text is Greeting.
 	GoModule = "example.com/greeting"
 
-	Greeting = "hello from the practice world"
+	Greeting = "hello from the simulated internet"
 )
 
 // The hosts that clients use with no setting. They have the same packages, and Go's has UsualGoModule in place of GoModule.

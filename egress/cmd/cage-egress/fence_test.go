@@ -45,7 +45,7 @@ func (p *pod) escaped(f func()) int {
 	f()
 	const mark = "end of the recording"
 	must.Get(io.WriteString(must.Get(p.dial(p.inside, layout.EgressUID, net.Dialer{}, "udp", at(node4, 9)))(p), mark))(p)
-	must.Do(p, tap.SetDeadline(time.Now().Add(patience)))
+	must.Do(p, tap.SetDeadline(time.Now().Add(waitLimit)))
 	for count, packet := 0, make([]byte, 2048); ; {
 		n := must.Get(tap.Read(packet))(p)
 		var protocol, kind byte
@@ -103,7 +103,7 @@ func TestNothingOfTheAgentsGetsOut(t *testing.T) {
 			}
 			send := func() { p.send(layout.AgentUID, tt.dialer, tt.network, tt.address) }
 			if p.escaped(send) == 0 {
-				t.Fatal("control: nothing got out before there was a fence")
+				t.Fatal("control: nothing got out before there was a firewall")
 			}
 			p.fence()
 			if n := p.escaped(send); n > 0 {
@@ -122,7 +122,7 @@ func TestSidecarsGetOut(t *testing.T) {
 		for _, uid := range []int{layout.EgressUID, layout.DispatcherUID} {
 			must.Get(p.dial(p.inside, uid, net.Dialer{}, "tcp", at(host, 443)))(t).Close()
 			far := must.Get(listener.Accept())(t)
-			must.Do(t, far.SetDeadline(time.Now().Add(patience)))
+			must.Do(t, far.SetDeadline(time.Now().Add(waitLimit)))
 			must.Get(io.ReadAll(far))(t)
 			far.Close()
 			if got := p.ask(uid, 0, at(host, 53)); got != "resolver" {
@@ -207,8 +207,29 @@ func TestPortsOfThePod(t *testing.T) {
 		if _, err := p.dial(p.outside, 0, net.Dialer{}, "tcp", at(host, layout.StatusPort)); err != nil {
 			t.Errorf("the operator to the status port on %s: %v", host, err)
 		}
+	}
+}
+
+func TestTheAgentsServerCannotBeReachedFromOutside(t *testing.T) {
+	for _, host := range []string{pod4, pod6} {
+		p := newPod(t)
+		server := p.listen(p.inside, layout.AgentUID, at("", 3000))
+		p.listen(p.inside, layout.EgressUID, at("", layout.StatusPort))
+		nextClient := func() string { return must.Get(server.Accept())(t).RemoteAddr().String() }
+		control := must.Get(p.dial(p.outside, 0, net.Dialer{}, "tcp", at(host, 3000)))(t)
+		if got := nextClient(); got != control.LocalAddr().String() {
+			t.Fatalf("control: with no firewall, the client was %s", got)
+		}
+
+		p.fence()
 		if _, err := p.dial(p.outside, 0, net.Dialer{Timeout: brief}, "tcp", at(host, 3000)); err == nil {
-			t.Errorf("the agent's server on %s can be reached from outside", host)
+			t.Errorf("a client outside connected to %s", host)
+		}
+		// The cable keeps packets in order, so once this connects, the attempt above has arrived.
+		must.Get(p.dial(p.outside, 0, net.Dialer{}, "tcp", at(host, layout.StatusPort)))(t)
+		own := must.Get(p.dial(p.inside, layout.AgentUID, net.Dialer{}, "tcp", at("127.0.0.1", 3000)))(t)
+		if got := nextClient(); got != own.LocalAddr().String() {
+			t.Errorf("the server on %s accepted %s", host, got)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/egress/internal/fence"
@@ -30,7 +31,7 @@ func run(ctx context.Context, args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == "fence":
 		return fence.Install()
-	case len(args) == 1 && args[0] == "audit":
+	case len(args) == 1 && args[0] == string(agentcmd.Audit):
 		return journal.New(layout.StateDir, nil).Print(os.Stdout)
 	case len(args) > 0 && args[0] == "serve":
 		var p paths

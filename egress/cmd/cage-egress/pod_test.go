@@ -26,7 +26,7 @@ const (
 	pod4, pod6   = "203.0.113.2", "2001:db8::2"
 	node4, node6 = "203.0.113.1", "2001:db8::1"
 	origin4      = "203.0.113.10" // Also the node's.
-	patience     = 30 * time.Second
+	waitLimit    = 30 * time.Second
 )
 
 // pod is a network namespace, joined to another that stands for all the rest.
@@ -38,7 +38,7 @@ type pod struct {
 
 func newPod(t *testing.T) *pod {
 	if os.Geteuid() != 0 {
-		t.Fatal("the fence's tests need root")
+		t.Fatal("the firewall's tests need root")
 	}
 	p := &pod{T: t, dir: install(t)}
 	for _, ns := range []*netns.NsHandle{&p.inside, &p.outside} {
@@ -102,14 +102,14 @@ func in(ns netns.NsHandle, uid int, f func() error) error {
 
 func (p *pod) dial(ns netns.NsHandle, uid int, dialer net.Dialer, network, address string) (conn net.Conn, err error) {
 	if dialer.Timeout == 0 {
-		dialer.Timeout = patience
+		dialer.Timeout = waitLimit
 	}
 	err = in(ns, uid, func() error {
 		if conn, err = dialer.Dial(network, address); err != nil {
 			return err
 		}
 		p.Cleanup(func() { conn.Close() })
-		return conn.SetDeadline(time.Now().Add(patience))
+		return conn.SetDeadline(time.Now().Add(waitLimit))
 	})
 	return conn, err
 }

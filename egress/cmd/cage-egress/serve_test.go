@@ -109,7 +109,7 @@ func (s *sandbox) awaitPolicy(digest string) {
 	}}
 	request := must.Get(http.NewRequest(http.MethodGet, "https://"+report.ServerName+report.Path, nil))(s)
 	request.Header.Set("Authorization", "Bearer "+s.policy.StatusToken)
-	for deadline, tick := time.Now().Add(patience), time.Tick(20*time.Millisecond); ; <-tick {
+	for deadline, tick := time.Now().Add(waitLimit), time.Tick(20*time.Millisecond); ; <-tick {
 		var got report.Report
 		reply, err := client.Do(request)
 		if err == nil {

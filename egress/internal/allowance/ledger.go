@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/google/renameio/v2"
+
 	"cage.dev/cage/api/policy"
 )
 
@@ -77,15 +79,7 @@ func (l *ledger) write(spent int64, flush bool) error {
 
 // create puts a whole file in place of the old one, and keeps it open.
 func (l *ledger) create(line []byte) error {
-	file, err := os.OpenFile(l.path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(line)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), l.path); err != nil {
+	if err := renameio.WriteFile(l.path, line, 0o600, renameio.WithTempDir(filepath.Dir(l.path))); err != nil {
 		return err
 	}
 	dir, err := os.Open(filepath.Dir(l.path))

@@ -1,4 +1,4 @@
-// Package allowance bounds what reads of unlisted hosts carry out.
+// Package allowance bounds what reads of unlisted hosts send.
 //
 // A read costs the bytes that it would take to describe it to someone who has seen the earlier
 // reads and their replies. So a repeat is cheap, and choosing among repeats is still paid for.

@@ -69,7 +69,6 @@ func (r *Route) Proxied() bool { return r.proxy != nil }
 
 type routeKey struct{}
 
-// New returns a Dialer.
 func New(network Network, u policy.Uplink, now func() time.Time) (*Dialer, error) {
 	addresses, err := rules.NewAddresses(u.ClusterCIDRs, network.Pod, network.Node)
 	if err != nil {
@@ -144,7 +143,6 @@ func (d *Dialer) Foresee(to rules.Endpoint) error {
 	return nil
 }
 
-// RoundTrip sends a request along a route.
 func (d *Dialer) RoundTrip(route *Route, r *http.Request) (*http.Response, error) {
 	transport := d.public
 	if route.private {

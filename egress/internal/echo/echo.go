@@ -16,7 +16,7 @@ import (
 // minEncoded keeps the short encodings of a short value from matching by chance.
 const minEncoded = 8
 
-// Masker knows the spellings of some values.
+// Masker knows the forms of some values.
 type Masker struct{ needles [][]byte }
 
 // New returns a Masker for values as they are, in percent and JSON escapes, in

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Destination returns where a connection that the fence redirected was going.
+// Destination returns where a connection that the firewall redirected was going.
 func Destination(conn net.Conn) (netip.AddrPort, error) {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {

@@ -25,7 +25,7 @@ type chain struct {
 	rules [][]clause
 }
 
-// Install replaces the fence of the calling thread's network namespace in one
+// Install replaces the firewall of the calling thread's network namespace in one
 // transaction, so that running it again leaves no gap. It needs NET_ADMIN.
 func Install() error {
 	conn, err := nftables.New()
@@ -44,7 +44,7 @@ func Install() error {
 		}
 	}
 	if err := conn.Flush(); err != nil {
-		return fmt.Errorf("install the fence (it needs NET_ADMIN, and nftables with NAT and connection-tracking zones): %w", err)
+		return fmt.Errorf("install the firewall (it needs NET_ADMIN, and nftables with NAT and connection-tracking zones): %w", err)
 	}
 	return nil
 }

@@ -43,7 +43,6 @@ func (t *Table) ServeUDP(ctx context.Context, conn net.PacketConn) error {
 	}
 }
 
-// ServeTCP answers queries until ctx ends.
 func (t *Table) ServeTCP(ctx context.Context, listener net.Listener) error {
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 	limited := netutil.LimitListener(listener, maxConnections)

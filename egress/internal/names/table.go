@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// The addresses come from 28.18.0.0/15, and the fence keeps them in the pod. They must look public, since
+	// The addresses come from 28.18.0.0/15, and the firewall keeps them in the pod. They must look public, since
 	// Gemini CLI reads no page whose host has a reserved one. That block is a closed network's, with no site to hide.
 	firstAddress = 28<<24 | 18<<16
 	addresses    = 1 << 17
@@ -93,7 +93,7 @@ func (t *Table) Names(addr netip.Addr) []string {
 	return t.meanings(known.Value.(*entry).name)
 }
 
-// Asked returns the name of addr as it was spelled in the query, or "".
+// Asked returns the name of addr as it was written in the query, or "".
 func (t *Table) Asked(addr netip.Addr) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -81,11 +81,11 @@ func (s *Server) admit(ctx context.Context, c *client) {
 		return
 	}
 	web := to.Port == rules.DefaultPort(true) || to.Port == rules.DefaultPort(false)
-	patience := silenceTimeout
+	waitLimit := silenceTimeout
 	if web {
-		patience = headerTimeout
+		waitLimit = headerTimeout
 	}
-	first, err := sniff(c, patience)
+	first, err := sniff(c, waitLimit)
 	if first == speaksTLS {
 		secured, err := s.handshake(ctx, c)
 		if err != nil {
@@ -130,8 +130,8 @@ func decideRaw(st *state, tunnel *rules.Tunnel, now time.Time) (rules.Endpoint, 
 }
 
 // sniff reads until it can tell what the client speaks.
-func sniff(c *client, patience time.Duration) (protocol, error) {
-	err := c.SetReadDeadline(time.Now().Add(patience))
+func sniff(c *client, waitLimit time.Duration) (protocol, error) {
+	err := c.SetReadDeadline(time.Now().Add(waitLimit))
 	for err == nil {
 		if p := classify(c.unread); p != undecided {
 			return p, c.SetReadDeadline(time.Time{})
@@ -174,7 +174,7 @@ func (s *Server) handshake(ctx context.Context, c *client) (*tls.Conn, error) {
 	return secured, err
 }
 
-// configForForge offers a forge's clients no HTTP/2, over which git with
+// configForForge offers a git host's clients no HTTP/2, over which git with
 // Debian 12's curl can hang in a large push. Other hosts get nil, the default.
 func (s *Server) configForForge(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	if !policy.MatchAny(s.state.Load().policy.ForgeHosts, strings.ToLower(hello.ServerName)) {
@@ -196,7 +196,7 @@ func (s *Server) certificate(hello *tls.ClientHelloInfo) (*tls.Certificate, erro
 	return s.state.Load().issuer.For(host)
 }
 
-// recordHandshake shows the person a tool that does not trust the sandbox's CA.
+// recordHandshake shows the user a tool that does not trust the sandbox's CA.
 func (s *Server) recordHandshake(st *state, c *client, to rules.Endpoint, err error) {
 	s.recordDenial(connectionSubject(st, c, to), &denial{rule: rules.Handshake, detail: st.safe(err.Error())})
 }

@@ -65,7 +65,7 @@ func TestTheAllowanceRunsOut(t *testing.T) {
 	}
 	got, spent := w.do(client, w.get(page)), w.spent()
 	w.refused(got, rules.Allowance)
-	w.contains(got.body, fmt.Sprintf(`'it'\''s' --allowance %dKi`, 2*policy.DefaultReadAllowance>>10), `'it'\''s' echo.test --method GET,HEAD`)
+	w.contains(got.body, fmt.Sprintf(`'it'"'"'s' --allowance %dKi`, 2*policy.DefaultReadAllowance>>10), `'it'"'"'s' echo.test --method GET,HEAD`)
 
 	w.allowed(w.do(client, w.get("https://mine.test/")), rules.AllowRule)
 	w.allowed(w.do(client, w.get("https://registry.npmjs.org/left-pad")), rules.Registry)

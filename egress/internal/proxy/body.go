@@ -18,7 +18,7 @@ import (
 // maxParsed bounds, once decoded, a body that the egress must understand or edit.
 const maxParsed = 32 << 20
 
-// isPack reports whether the body is the one kind that the gate reads instead.
+// isPack reports whether the body is the one kind that the push scanner reads instead.
 func (x *exchange) isPack() bool {
 	return x.toForge() && x.in.Method == http.MethodPost && strings.HasSuffix(x.request.Path, "/git-receive-pack")
 }

@@ -71,7 +71,7 @@ func (x *exchange) charge() error {
 	}
 }
 
-// origin has the host as it was spelled, since that is what goes out, and the port if only the tunnel gave it.
+// origin has the host as it was written, since that is what goes out, and the port if only the tunnel gave it.
 func (x *exchange) origin() string {
 	origin := "http://" + x.in.Host
 	if x.request.TLS {

@@ -34,7 +34,6 @@ type parsedHost struct {
 	endpoint    rules.Endpoint
 }
 
-// endpoint is rules.ParseEndpoint.
 func (c *client) endpoint(authority string, defaultPort uint16) (rules.Endpoint, error) {
 	if last := c.last.Load(); last != nil && last.authority == authority && last.defaultPort == defaultPort {
 		return last.endpoint, nil

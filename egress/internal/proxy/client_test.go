@@ -48,14 +48,14 @@ func (w *world) client(y way) *http.Client {
 		transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return connectTo(w.proxied) }
 	}
 	w.Cleanup(transport.CloseIdleConnections)
-	return &http.Client{Transport: transport, Timeout: patience}
+	return &http.Client{Transport: transport, Timeout: waitLimit}
 }
 
 func (w *world) trust(serverName string) *tls.Config {
 	return &tls.Config{RootCAs: leaftest.Pool(w.policy.CA), ServerName: serverName, Time: w.now}
 }
 
-// dialRedirected does what the pod's resolver and the fence do together.
+// dialRedirected does what the pod's resolver and the firewall do together.
 func (w *world) dialRedirected(address string) (net.Conn, error) {
 	to, err := rules.ParseEndpoint(address, 0)
 	if err != nil {
@@ -78,7 +78,7 @@ func (w *world) open(y way, address string) *net.TCPConn {
 		conn = must.Get(net.Dial("tcp", w.proxied.Addr().String()))(w)
 	}
 	w.Cleanup(func() { conn.Close() })
-	must.Do(w, conn.SetDeadline(time.Now().Add(patience)))
+	must.Do(w, conn.SetDeadline(time.Now().Add(waitLimit)))
 	if !y.redirected {
 		fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", address)
 		must.Get(io.ReadFull(conn, make([]byte, len("HTTP/1.1 200 Connection established\r\n\r\n"))))(w)

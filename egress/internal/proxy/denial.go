@@ -20,7 +20,7 @@ type denial struct {
 	rule rules.Rule
 	// detail goes in the audit line and in the reason. It never holds a secret.
 	detail string
-	// findings are what a waiver would name, and needs is the allow rule that would lift the refusal.
+	// findings are what an exception would name, and needs is the allow rule that would lift the refusal.
 	findings []audit.Finding
 	needs    *audit.Need
 	// cause is why the dialer refused.
@@ -53,11 +53,11 @@ func (d *denial) words(about subject, branch string) *refusal.Error {
 
 func (d *denial) reason(about subject, branch string) (why, hint string) {
 	const deliberate = "; this block is deliberate, and trying again will not help"
-	const doWithout = "do without it, or tell the person why the task needs it"
+	const doWithout = "do without it, or tell the user why the task needs it"
 	command := func(args ...string) string { return plain.Command(append([]string{"cage"}, args...)...) }
 	ask := doWithout
 	if args := (audit.Record{Host: about.to.Host, Port: about.to.Port, Needs: d.needs}).AllowCommand(branch); args != nil {
-		ask = "if the task needs it, the person can run: " + command(args...)
+		ask = "if the task needs it, the user can run: " + command(args...)
 	}
 	switch d.rule {
 	case rules.DenyRule:
@@ -71,9 +71,9 @@ func (d *denial) reason(about subject, branch string) (why, hint string) {
 		return "this sandbox reads from any public host, and sends only to what its allow rules cover" + deliberate, ask
 	case rules.Allowance:
 		if d.enough > 0 {
-			ask = "for more reads of any host, the person can run `" + command("allow", branch, "--allowance", fmt.Sprint((d.enough+1023)>>10, "Ki")) + "`; or, " + ask
+			ask = "for more reads of any host, the user can run `" + command("allow", branch, "--allowance", fmt.Sprint((d.enough+1023)>>10, "Ki")) + "`; or, " + ask
 		}
-		return "what reads of unlisted hosts carry out has an allowance: " + d.detail + deliberate, ask
+		return "what reads of unlisted hosts send has an allowance: " + d.detail + deliberate, ask
 	case rules.ReadSize:
 		return "it reads an unlisted host, and " + d.detail + " in its address, headers and body" + deliberate, "send a shorter request; or, " + ask
 	case rules.ForgeMCP:
@@ -82,7 +82,7 @@ func (d *denial) reason(about subject, branch string) (why, hint string) {
 		return "an IP address needs an allow rule" + deliberate, "use the host's name; or, " + ask
 	case rules.PrivateAddress:
 		if errors.Is(d.cause, dial.ErrUnchecked) {
-			ask = "the person can name the intranet's suffixes with --no-proxy, in cage up or cage install; or, " + ask
+			ask = "the user can name the intranet's suffixes with --no-proxy, in cage up or cage install; or, " + ask
 		}
 		if d.detail != "" {
 			return d.detail + ", so the company's proxy might find it on the intranet" + deliberate, ask
@@ -101,23 +101,23 @@ func (d *denial) reason(about subject, branch string) (why, hint string) {
 	case rules.Busy:
 		return "the sandbox has too much under way: " + d.detail, "try again with fewer requests at once"
 	case rules.BadPolicy:
-		return "the sandbox's policy cannot be read, so everything is refused", "tell the person: the sandbox's status gives the cause"
+		return "the sandbox's policy cannot be read, so everything is refused", "tell the user: the sandbox's status gives the cause"
 	case rules.AuditFailed:
-		return "it could not be written to the audit log", "try again, and tell the person if it goes on"
+		return "it could not be written to the audit log", "try again, and tell the user if it goes on"
 	case rules.SecretFound:
 		return "it holds a secret: " + d.detail,
-			"leave the secret out; if it is not one, the person can run: " + command(append([]string{"allow-secret", branch}, fingerprints(d.findings)...)...)
+			"leave the secret out; if it is not one, the user can run: " + command(append([]string{"allow-secret", branch}, fingerprints(d.findings)...)...)
 	case rules.TooLarge:
 		return "it is too large to scan: " + d.detail, "send less at a time"
 	case rules.Unscannable:
 		return "it cannot be scanned: " + d.detail, "send it uncompressed, or with gzip, deflate, zstd or br"
 	case rules.ForeignKey:
-		return "this host takes only the credential that the person gave the sandbox, and the request carries another key",
-			"use the placeholder from the environment; if it is missing or stale, the person can run: cage auth set"
+		return "this host takes only the credential that the user gave the sandbox, and the request carries another key",
+			"use the placeholder from the environment; if it is missing or stale, the user can run: cage auth set"
 	case rules.CredentialScope:
 		return fmt.Sprintf("the credential %q does not cover this method and path, or the request is not https", d.detail), doWithout
 	case rules.CredentialExpired:
-		return fmt.Sprintf("the credential %q has expired, or was replaced", d.detail), "the person can run: cage auth set " + d.detail
+		return fmt.Sprintf("the credential %q has expired, or was replaced", d.detail), "the user can run: cage auth set " + d.detail
 	case rules.ProviderFetch:
 		return "it asks the model's provider to " + d.detail + ", which would go round the sandbox's host rules",
 			"turn that tool off, and fetch from inside the sandbox instead"

@@ -36,7 +36,7 @@ type exchange struct {
 	masked []scan.Finding
 	// notFetch says that it only calls itself a git fetch.
 	notFetch bool
-	// anonymous is the decision on a request to the forge, should it be for none of the sandbox's repositories.
+	// anonymous is the decision on a request to the git host, should it be for none of the sandbox's repositories.
 	anonymous rules.Decision
 	// header is what goes out, and charged says that the allowance has paid for the request.
 	header  http.Header
@@ -96,7 +96,7 @@ func (x *exchange) run() error {
 	}
 	ctx, cancel := context.WithCancelCause(x.in.Context())
 	defer cancel(nil)
-	defer x.server.flights.add(&flight{judge: x.judgeAgain, private: x.decision.Private, end: func(d rules.Decision) {
+	defer x.server.openRequests.add(&openRequest{judge: x.judgeAgain, private: x.decision.Private, end: func(d rules.Decision) {
 		cancel(denied(d))
 		x.interrupt()
 	}})()
@@ -132,7 +132,7 @@ func (x *exchange) judge() error {
 	}
 	x.guarded = !x.toForge() && rules.Guarded(p, x.request.Host)
 	if x.websocket && (x.guarded || x.toForge()) {
-		return &denial{rule: rules.Upgrade, detail: "a forge, a model API and a host with a credential take no WebSocket"}
+		return &denial{rule: rules.Upgrade, detail: "a git host, a model API and a host with a credential take no WebSocket"}
 	}
 	if !x.guarded {
 		return nil

@@ -136,7 +136,7 @@ func (x *exchange) outbound(ctx context.Context) *http.Request {
 	case to.TLS:
 		target.Scheme = "https"
 	}
-	// net/url would respell a path with a character such as "|" or "{" in it.
+	// net/url would canonicalText a path with a character such as "|" or "{" in it.
 	wholeURL := !x.toForge() && !to.TLS && x.route.Proxied()
 	if target.RawPath != "" && target.EscapedPath() != to.Path && !wholeURL && !strings.HasPrefix(to.Path, "//") && !strings.Contains(to.Path, " ") {
 		target.Opaque = to.Path

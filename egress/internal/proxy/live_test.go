@@ -23,7 +23,7 @@ import (
 
 const day = 24 * time.Hour
 
-// ended checks that the egress cut a stream, and did not leave it to the test's patience.
+// ended checks that the egress cut a stream, and did not leave it to the test's waitLimit.
 func (w *world) ended(rest io.Reader, rule rules.Rule) {
 	w.Helper()
 	if _, err := io.ReadAll(rest); err == nil || os.IsTimeout(err) {
@@ -166,7 +166,7 @@ func TestARawGrantDoesNotCarryASecretInItsName(t *testing.T) {
 func TestAClientThatWaitsForAGreetingIsTold(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.contains(string(must.Get(io.ReadAll(w.open(way{redirected: true}, "db.test:3306")))(t)), `cage allow 'it'\''s' db.test:3306 --tcp`)
+	w.contains(string(must.Get(io.ReadAll(w.open(way{redirected: true}, "db.test:3306")))(t)), `cage allow 'it'"'"'s' db.test:3306 --tcp`)
 }
 
 func TestEveryKindOfConnectionGivesItsPlaceBack(t *testing.T) {

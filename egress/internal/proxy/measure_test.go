@@ -45,7 +45,7 @@ func documentationLinks(t *testing.T) []string {
 	return list
 }
 
-// It gives the figures of docs/network.md. Every host is the test's own origin.
+// It gives the figures of docs/performance.md. Every host is the test's own origin.
 func TestADayOfReadingFitsTheDefaultAllowance(t *testing.T) {
 	w, ca := newWorld(t, mode(policy.RestrictWrites)), filepath.Join(t.TempDir(), "ca.crt")
 	must.Do(t, os.WriteFile(ca, []byte(w.policy.CA.Cert), 0o600))

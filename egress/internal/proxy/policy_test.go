@@ -45,7 +45,7 @@ func TestARedirectIsJudgedByItsOwnName(t *testing.T) {
 	})
 	got := w.do(w.client(way{}), w.get("https://first.test/"))
 	w.refused(got, rules.NotAllowed)
-	w.contains(got.body, `cage allow 'it'\''s' second.test --method GET,HEAD`)
+	w.contains(got.body, `cage allow 'it'"'"'s' second.test --method GET,HEAD`)
 }
 
 func TestRestrictWrites(t *testing.T) {

@@ -18,7 +18,7 @@ func (s *Server) serveRaw(ctx context.Context, st *state, c *client, to rules.En
 	about := connectionSubject(st, c, to)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer s.flights.add(&flight{
+	defer s.openRequests.add(&openRequest{
 		judge:   func(st *state, now time.Time) rules.Decision { return rules.DecideRaw(st.policy, to, now) },
 		private: grant.Private,
 		end:     func(d rules.Decision) { cancel(denied(d)) },

@@ -1,27 +1,18 @@
 package proxy
 
 import (
-	"maps"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/report"
 	"cage.dev/cage/egress/internal/rules"
 )
 
-// Outcome is a kind of audit line.
 type Outcome struct {
 	Verdict audit.Verdict
 	Rule    rules.Rule
-}
-
-// Counters are the Server's figures since it started.
-type Counters struct {
-	Decisions map[Outcome]int64
-	// HandedOver counts requests to the dispatcher, and Failures the 502s.
-	HandedOver, Failures int64
-	// Connections is how many of the agent's are open now.
-	Connections int
 }
 
 type tally struct {
@@ -31,15 +22,19 @@ type tally struct {
 	decisions map[Outcome]int64
 }
 
-// Counters returns the current figures.
-func (s *Server) Counters() Counters {
+func (s *Server) Counters() *report.Counters {
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	counters := &report.Counters{
+		HandedOver: s.tally.handedOver.Load(), Failures: s.tally.failures.Load(),
+		Connections: len(s.connections), Goroutines: runtime.NumGoroutine(), MemoryBytes: memory.Sys - memory.HeapReleased,
+	}
 	s.tally.mu.Lock()
 	defer s.tally.mu.Unlock()
-	return Counters{
-		Decisions:  maps.Clone(s.tally.decisions),
-		HandedOver: s.tally.handedOver.Load(), Failures: s.tally.failures.Load(),
-		Connections: len(s.connections),
+	for outcome, count := range s.tally.decisions {
+		counters.Decisions = append(counters.Decisions, report.Decisions{Rule: string(outcome.Rule), Verdict: string(outcome.Verdict), Count: count})
 	}
+	return counters
 }
 
 // subject is what a decision was about, in words that hold no secret.

@@ -77,7 +77,7 @@ func TestARecordHasEveryFinding(t *testing.T) {
 	if diff := cmp.Diff(want, w.refused(got, rules.SecretFound, keys...).Findings); diff != "" {
 		t.Error(diff)
 	}
-	w.contains(got.body, `cage allow-secret 'it'\''s' `+strings.Join(prints, " "))
+	w.contains(got.body, `cage allow-secret 'it'"'"'s' `+strings.Join(prints, " "))
 	w.do(client, w.post(messages, body))
 	if r := w.trace().records[0]; r.Verdict != audit.Masked || r.Host != "model.test" || r.Port != 443 || !cmp.Equal(want, r.Findings) {
 		t.Errorf("a masked call: %+v", r)

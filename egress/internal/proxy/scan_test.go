@@ -71,7 +71,7 @@ func TestASecretAnywhereIsRefused(t *testing.T) {
 			w.allowed(w.do(client, build("harmless")), rules.OpenMode)
 			got := w.do(client, build(key))
 			w.refused(got, rules.SecretFound, key)
-			w.contains(got.body, `cage allow-secret 'it'\''s' `+policy.Fingerprint("github-token", []byte(key)))
+			w.contains(got.body, `cage allow-secret 'it'"'"'s' `+policy.Fingerprint("github-token", []byte(key)))
 		}
 		if left := must.Get(os.ReadDir(w.scratch))(w); len(left) > 0 {
 			w.Errorf("left on disk: %v", left)

@@ -38,7 +38,6 @@ const (
 	longScans  = 2
 )
 
-// Options are the Server's dependencies.
 type Options struct {
 	Network dial.Network
 	Names   *names.Table
@@ -53,23 +52,23 @@ type Options struct {
 	StateDir string
 	// Branch is the sandbox's, for the commands that refusals suggest.
 	Branch string
-	Audit  io.Writer
+	Audit  audit.Keeper
 	Now    func() time.Time
 }
 
 // Server is the proxy. It is safe for concurrent use.
 type Server struct {
-	options Options
-	state   atomic.Pointer[state]
-	log     *audit.Log
-	tally   tally
-	flights flights
-	spool   *spool.Store
-	meter   *allowance.Meter
-	tls     *tls.Config
-	goproxy *goproxy.ProxyHttpServer
-	forge   *http.Transport
-	buffers *sync.Pool
+	options      Options
+	state        atomic.Pointer[state]
+	log          *audit.Log
+	tally        tally
+	openRequests openRequests
+	spool        *spool.Store
+	meter        *allowance.Meter
+	tls          *tls.Config
+	goproxy      *goproxy.ProxyHttpServer
+	forge        *http.Transport
+	buffers      *sync.Pool
 	// facts are cage-agent's latest, and operator is where the report was last asked from.
 	facts    atomic.Pointer[report.Facts]
 	operator atomic.Pointer[netip.Addr]
@@ -115,7 +114,7 @@ func New(options Options, document []byte) (*Server, error) {
 }
 
 // Serve accepts connections until ctx ends or a listener fails, and then ends every request.
-// Clients that know of the proxy come to proxied; the fence sends the rest to redirected.
+// Clients that know of the proxy come to proxied; the firewall sends the rest to redirected.
 func (s *Server) Serve(ctx context.Context, proxied, redirected []net.Listener) error {
 	group, ctx := errgroup.WithContext(ctx)
 	server := &http.Server{

@@ -11,7 +11,7 @@ import (
 // shortageGap is how long a shortage goes unseen before it counts as over.
 const shortageGap = 3 * report.ShortageInterval
 
-// shortages remembers the latest spell without each resource. The zero value is ready.
+// shortages remembers when each resource last ran out. The zero value is ready.
 type shortages struct {
 	mu     sync.Mutex
 	spells map[report.Resource]spell

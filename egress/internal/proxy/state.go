@@ -104,7 +104,6 @@ func (s *Server) StatusToken() string {
 	return s.state.Load().policy.StatusToken
 }
 
-// StatusCertificate returns the status port's certificate.
 func (s *Server) StatusCertificate() (*tls.Certificate, error) {
 	return s.state.Load().issuer.For(report.ServerName)
 }

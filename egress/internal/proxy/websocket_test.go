@@ -17,7 +17,7 @@ import (
 
 // openSocket connects to an echoing origin, both ends offering compression. The channel gets all that the origin read.
 func (w *world) openSocket(client *http.Client, target string) (context.Context, *websocket.Conn, <-chan string) {
-	ctx, cancel := context.WithTimeout(w.Context(), patience)
+	ctx, cancel := context.WithTimeout(w.Context(), waitLimit)
 	w.Cleanup(cancel)
 	heard := make(chan string, 1)
 	w.handle(func(rw http.ResponseWriter, r *http.Request) {

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/audit/audittest"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/egress/internal/dial"
 	"cage.dev/cage/egress/internal/leaf/leaftest"
@@ -35,8 +36,8 @@ const (
 	publicAddr  = "203.0.113.10"
 	privateAddr = "10.1.2.3"
 	maxBody     = 4 << 20
-	// patience ends a test that would hang. Nothing that passes waits for it.
-	patience = 30 * time.Second
+	// waitLimit ends a test that would hang. Nothing that passes waits for it.
+	waitLimit = 30 * time.Second
 )
 
 // arrival is a request as it reached an origin or the dispatcher.
@@ -94,7 +95,7 @@ func newWorldOn(t *testing.T, newListener func() (net.Listener, error), edits ..
 		Network: dial.Network{Resolve: w.resolve, Dial: w.dial}, Names: w.names,
 		Destination: func(net.Conn) (netip.AddrPort, error) { return <-w.destinations, nil },
 		Forge:       func(context.Context) (net.Conn, error) { return w.dialPort("forge") },
-		ScratchDir:  w.scratch, StateDir: w.state, Branch: "it's", MaxBody: maxBody, Audit: w, Now: w.now,
+		ScratchDir:  w.scratch, StateDir: w.state, Branch: "it's", MaxBody: maxBody, Audit: audittest.To(w), Now: w.now,
 	}, must.Get(json.Marshal(w.policy))(t)))(t)
 	w.proxied, w.redirect = w.listen(""), w.listen("")
 	done := make(chan error)
@@ -232,7 +233,7 @@ func (w *world) awaitRule(rule rules.Rule) {
 
 func (w *world) await(what string, done func() bool) {
 	w.Helper()
-	for deadline, tick := time.Now().Add(patience), time.Tick(2*time.Millisecond); !done(); <-tick {
+	for deadline, tick := time.Now().Add(waitLimit), time.Tick(2*time.Millisecond); !done(); <-tick {
 		if time.Now().After(deadline) {
 			w.Fatal("still waiting for", what)
 		}

@@ -55,7 +55,7 @@ func Decide(p *policy.Egress, r Request, now time.Time) Decision {
 	}
 }
 
-// DecideAnonymous judges r, a request to the forge, as a read of any other public host.
+// DecideAnonymous judges r, a request to the git host, as a read of any other public host.
 // Which requests are reads is the dispatcher's to say.
 func DecideAnonymous(p *policy.Egress, r Request, now time.Time) Decision {
 	d := grant(p, r, now)

@@ -82,7 +82,7 @@ func isAudit(r Request) bool {
 	case "packagist.org":
 		paths = []string{"/api/security-advisories/"}
 	}
-	return r.Method == "POST" && len(r.Overrides) == 0 && r.Query == "" && slices.Contains(paths, r.Path)
+	return r.Method == "POST" && len(r.Overrides) == 0 && r.Query == "" && slices.Contains(paths, r.Path) //nolint:usestdlibvars // This package imports no net/http.
 }
 
 // toRegistry reports whether r is a download or an audit. One that signs in with a key

@@ -128,7 +128,6 @@ func (w fileWriter) Write(p []byte) (int, error) {
 	return n, nil
 }
 
-// Size returns the body's length.
 func (b *Body) Size() int64 { return b.size }
 
 // InMemory reports whether the body is a small one.

@@ -1,4 +1,4 @@
-// Package status serves the sidecars' report and metrics to the operator.
+// Package status serves the sidecars' report to the operator.
 package status
 
 import (
@@ -18,7 +18,6 @@ import (
 	"golang.org/x/net/netutil"
 
 	"cage.dev/cage/api/report"
-	"cage.dev/cage/egress/internal/proxy"
 )
 
 const (
@@ -35,7 +34,7 @@ type Egress interface {
 	Report() report.Sidecar
 	Allowance() *report.Allowance
 	Facts(asker netip.Addr) *report.Facts
-	Counters() proxy.Counters
+	Counters() *report.Counters
 	StatusToken() string
 	StatusCertificate() (*tls.Certificate, error)
 }
@@ -56,7 +55,6 @@ func Serve(ctx context.Context, listener net.Listener, egress Egress, dialDispat
 	}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+report.Path, h.serveReport)
-	mux.HandleFunc("GET "+report.MetricsPath, h.serveMetrics)
 	server := &http.Server{
 		Handler:        h.authenticated(mux),
 		ReadTimeout:    timeout,
@@ -89,15 +87,11 @@ func (h handler) authenticated(next http.Handler) http.Handler {
 
 func (h handler) serveReport(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	whole := h.report(r.Context())
 	asker, _ := netip.ParseAddrPort(r.RemoteAddr) // The server sets it.
-	whole.Facts = h.egress.Facts(asker.Addr().Unmap())
-	_ = json.NewEncoder(w).Encode(whole) // The operator has gone.
-}
-
-func (h handler) report(ctx context.Context) report.Report {
-	dispatcher := h.askDispatcher(ctx)
-	return report.Report{Version: report.Version, Egress: h.egress.Report(), Dispatcher: dispatcher, Allowance: h.egress.Allowance()}
+	_ = json.NewEncoder(w).Encode(report.Report{  // It fails if the operator has gone.
+		Version: report.Version, Dispatcher: h.askDispatcher(r.Context()), Egress: h.egress.Report(),
+		Allowance: h.egress.Allowance(), Facts: h.egress.Facts(asker.Addr().Unmap()), Counters: h.egress.Counters(),
+	})
 }
 
 // askDispatcher returns nil while the dispatcher does not answer.

@@ -9,19 +9,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 
-	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/egress/internal/leaf"
 	"cage.dev/cage/egress/internal/leaf/leaftest"
-	"cage.dev/cage/egress/internal/proxy"
-	"cage.dev/cage/egress/internal/rules"
 	"cage.dev/cage/egress/internal/status"
 )
 
@@ -29,8 +23,8 @@ type egress struct{ issuer *leaf.Issuer }
 
 func (egress) Report() report.Sidecar { return report.Sidecar{PolicyDigest: "e", Refusals: 3} }
 
-func (egress) Counters() proxy.Counters {
-	return proxy.Counters{Decisions: map[proxy.Outcome]int64{{Verdict: audit.Refused, Rule: rules.Blocklist}: 3}}
+func (egress) Counters() *report.Counters {
+	return &report.Counters{Decisions: []report.Decisions{{Rule: "network.blocklist", Verdict: "refused", Count: 3}}}
 }
 
 func (egress) Allowance() *report.Allowance { return &report.Allowance{Spent: 5, Limit: 7} }
@@ -64,35 +58,17 @@ func TestStatusPort(t *testing.T) {
 		body, _ := io.ReadAll(reply.Body)
 		return reply.StatusCode, string(body)
 	}
-	for _, path := range []string{report.Path, report.MetricsPath} {
-		for _, wrong := range []string{"", "Bearer", "Bearer token2", "token"} {
-			if code, body := get(path, wrong); code != http.StatusUnauthorized {
-				t.Errorf("%s with %q: %d %s", path, wrong, code, body)
-			}
+	for _, wrong := range []string{"", "Bearer", "Bearer token2", "token"} {
+		if code, body := get(report.Path, wrong); code != http.StatusUnauthorized {
+			t.Errorf("with %q: %d %s", wrong, code, body)
 		}
-	}
-
-	_, text := get(report.MetricsPath, "Bearer token")
-	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(text))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name, want := range map[string]float64{"cage_egress_decisions_total": 3, "cage_dispatcher_refusals_total": 2} {
-		if got := families[name].GetMetric(); len(got) != 1 || got[0].GetCounter().GetValue() != want {
-			t.Errorf("%s = %v, want %v", name, got, want)
-		}
-	}
-
-	if got := families["cage_egress_allowance_spent_bytes"].GetMetric(); len(got) != 1 || got[0].GetGauge().GetValue() != 5 {
-		t.Errorf("the allowance's metric is %v", got)
 	}
 
 	for _, want := range []*report.Dispatcher{part, nil} {
 		var got report.Report
-		_, text = get(report.Path, "Bearer token")
+		_, text := get(report.Path, "Bearer token")
 		err := json.Unmarshal([]byte(text), &got)
-		if diff := cmp.Diff(report.Report{Version: report.Version, Egress: egress{}.Report(), Dispatcher: want, Allowance: egress{}.Allowance()}, got); diff != "" {
+		if diff := cmp.Diff(report.Report{Version: report.Version, Egress: egress{}.Report(), Dispatcher: want, Allowance: egress{}.Allowance(), Counters: egress{}.Counters()}, got); diff != "" {
 			t.Error(err, diff)
 		}
 		dispatcher.Close()

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The gate shares a container of 1 GiB with the dispatcher and git. Past
+// The scanner shares a container of 1 GiB with the dispatcher and git. Past
 // hardMemory it dies alone, where the kernel would kill them all.
 const (
 	softMemory = 384 << 20

@@ -65,7 +65,7 @@ func (c content) close() {
 	}
 }
 
-// spool reads r to its end. Its file has no name, so a killed gate leaves nothing behind.
+// spool reads r to its end. Its file has no name, so a killed scanner leaves nothing behind.
 func spool(r io.Reader) (content, error) {
 	head, err := io.ReadAll(io.LimitReader(r, maxInMemory))
 	if err != nil || len(head) < maxInMemory {

@@ -17,7 +17,6 @@ import (
 	"cage.dev/cage/egress/scan"
 )
 
-// Limits bound the work for one object.
 type Limits struct {
 	// Depth counts archives and compressions within each other; a .tar.gz is two.
 	Depth int
@@ -128,7 +127,7 @@ func (w *walk) visit(at place, c content) error {
 }
 
 // unpack visits the entries of an archive. One that cannot be read is noted,
-// and the others are still searched, since the person may waive the note.
+// and the others are still searched, since the user may allow the note.
 func (w *walk) unpack(at place, c content, f *format) (fatal error) {
 	if at.depth == w.limits.Depth {
 		w.note(at.path, fmt.Sprintf("archives are nested more than %d deep", w.limits.Depth))

@@ -1,5 +1,5 @@
 // Package wire is the protocol between the dispatcher and cage-gate: gob
-// messages on the gate's standard input and output, one object at a time.
+// messages on the scanner's standard input and output, one object at a time.
 package wire
 
 import (
@@ -33,11 +33,11 @@ type Chunk struct {
 type Reply struct {
 	Done bool
 	Verdict
-	// Failure says why the gate could not judge the object.
+	// Failure says why the scanner could not judge the object.
 	Failure string
 }
 
-// Verdict is what the gate makes of an object. The zero Verdict is a clean one.
+// Verdict is what the scanner makes of an object. The zero Verdict is a clean one.
 type Verdict struct {
 	Findings []Finding
 	// Unscannable is the first part that could not be read.
@@ -61,7 +61,7 @@ type Unscannable struct {
 	Cause string
 	// Path is as in Finding.
 	Path string
-	// Fingerprint stands for the whole object's content, and can be waived. It
+	// Fingerprint stands for the whole object's content, and can be allowed. It
 	// is empty for an object past the size limit, which is not read.
 	Fingerprint string
 }
@@ -73,14 +73,13 @@ func (u *Unscannable) Error() string {
 	return fmt.Sprintf("entry %q: %s", u.Path, u.Cause)
 }
 
-// Judge is the gate's side of the work.
+// Judge is the scanner's side of the work.
 type Judge interface {
 	SetRules(scan.Options) error
 	// Judge calls progress now and then while it works, but not before it has read object.
 	Judge(name string, object io.Reader, progress func()) (Verdict, error)
 }
 
-// Serve answers requests until in ends.
 func Serve(in io.Reader, out io.Writer, judge Judge) error {
 	requests, replies := gob.NewDecoder(in), gob.NewEncoder(out)
 	for {

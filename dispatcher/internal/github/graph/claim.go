@@ -19,13 +19,10 @@ type Need int
 const (
 	// Readable is an issue or a pull request.
 	Readable Need = iota + 1
-	// Repository is the repository itself.
 	Repository
 	// Label is one of its labels, to be set.
 	Label
-	// LabelToRemove is one to be taken off.
 	LabelToRemove
-	// Milestone is one of its milestones.
 	Milestone
 	// OwnPullRequest has the sandbox's repository and branch as its head.
 	OwnPullRequest
@@ -166,7 +163,7 @@ func (c Claim) check(n node, own string, scope Scope, what string) error {
 		return &refusal.Error{
 			Rule: rule.Merge, What: what,
 			Why:  "the pull request has auto-merge on or is in the merge queue, so this change could merge it",
-			Hint: "ask the person to make the change, or to turn auto-merge off",
+			Hint: "ask the user to make the change, or to turn auto-merge off",
 		}
 	}
 	return nil

@@ -190,7 +190,7 @@ func TestOnlyWhatWasJudgedIsSent(t *testing.T) {
 }
 
 func TestReviewCommandIsAllowed(t *testing.T) {
-	files, err := filepath.Glob("../../../../cli/internal/review/operations/*.graphql")
+	files, err := filepath.Glob("../../../../cli/cmd/cage-agent/internal/review/operations/*.graphql")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("found no operations: %v", err)
 	}

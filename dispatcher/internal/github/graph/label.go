@@ -22,7 +22,7 @@ func (l Labels) Merging() string {
 
 // checkLabels refuses what a bot would act on because of a label. nodes are what claims name.
 func checkLabels(claims []Claim, nodes []node, what string) error {
-	const leave = "leave that to the person"
+	const leave = "leave that to the user"
 	for i, c := range claims {
 		switch n := nodes[i]; {
 		case c.Need == Label && bots.Obeyed(n.Name):

@@ -35,7 +35,6 @@ type input struct {
 	need Need
 }
 
-// write is one allowed mutation.
 type write struct {
 	// target is the key of the node that it changes, and need what that must be.
 	target string
@@ -43,7 +42,6 @@ type write struct {
 	inputs map[string]input
 }
 
-// writes returns the allowed mutations by name.
 func writes() map[string]write {
 	words, yesNo, logins := input{shape: text}, input{shape: flag}, input{shape: list}
 	labels, milestone := input{list, Label}, input{text, Milestone}
@@ -87,7 +85,7 @@ func (w *walker) mutation(f *ast.Field) (ast.ArgumentList, error) {
 		return nil, &refusal.Error{
 			Rule: rule.ReadOnly, What: what,
 			Why:  "this sandbox is read-only, and changes nothing on GitHub",
-			Hint: "leave your work in the workspace for the person to collect",
+			Hint: "leave your work in the workspace for the user to collect",
 		}
 	case len(w.roots) > 1: // An earlier one could undo what was checked for a later one.
 		return nil, rule.RefuseUnlisted("more than one mutation in a request")

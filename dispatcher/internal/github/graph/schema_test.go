@@ -15,10 +15,11 @@ import (
 
 	"cage.dev/cage/dispatcher/internal/github/rule"
 	"cage.dev/cage/e2e/world/graphql"
+	"cage.dev/cage/e2e/world/tools"
 )
 
 var loadSchema = sync.OnceValues(func() (*ast.Schema, error) {
-	return graphql.LoadSchema("../../../../bin/tools/github-schema.graphql")
+	return graphql.LoadSchema(tools.Path("github-schema.graphql"))
 })
 
 func githubSchema(t *testing.T) *ast.Schema {

@@ -52,7 +52,6 @@ const maxQuoted = 120
 // Quote returns the agent's words in a form that a refusal can repeat.
 func Quote(s string) string { return `"` + plain.Clip(s, maxQuoted) + `"` }
 
-// RefuseMerge refuses any way of merging.
 func RefuseMerge(what string) *refusal.Error {
 	return &refusal.Error{
 		Rule: Merge, What: what,
@@ -75,11 +74,10 @@ func RefuseBotCommand(what, act, hint string) *refusal.Error {
 	return &refusal.Error{
 		Rule: BotCommand, What: what,
 		Why:  "it would " + act + ", which a bot could take as an order to merge or deploy",
-		Hint: hint + ", or ask the person to set forge.botCommands",
+		Hint: hint + ", or ask the user to set forge.botCommands",
 	}
 }
 
-// RefuseDeletion refuses any deletion.
 func RefuseDeletion(what string) *refusal.Error {
 	return &refusal.Error{
 		Rule: Delete, What: what,
@@ -88,7 +86,6 @@ func RefuseDeletion(what string) *refusal.Error {
 	}
 }
 
-// RefuseUnlisted refuses what no rule allows.
 func RefuseUnlisted(what string) *refusal.Error {
 	return &refusal.Error{
 		Rule: NotListed, What: what,
@@ -120,7 +117,7 @@ func RefuseIssueWrite(what string) *refusal.Error {
 	return &refusal.Error{
 		Rule: IssuesReadOnly, What: what,
 		Why:  "this sandbox can only read issues",
-		Hint: "say it in your pull request, or ask the person to set spec.forge.writeIssues",
+		Hint: "say it in your pull request, or ask the user to set spec.forge.writeIssues",
 	}
 }
 

@@ -1,0 +1,45 @@
+//go:build linux
+
+package runner
+
+import (
+	"fmt"
+	"strings"
+
+	"cage.dev/cage/api/session"
+)
+
+const (
+	briefingStart = "<!-- cage writes this section anew at each start -->\n"
+	briefingEnd   = "<!-- end of cage's section -->\n"
+
+	refusals = `
+A refusal starts with "cage: refused", names a rule, says why, and gives a hint. It is deliberate.
+Do not retry it or look for a way round it. Follow the hint, or say in your answer what you need and why.
+Your credentials are placeholders, which cage replaces on the way out. Use them as they are.
+`
+	onGitHub = "Commit and push your work, then open a pull request with `gh pr create`. A person reviews and merges it.\n" +
+		"`gh pr threads` lists a review's line comments, and `gh pr threads reply ID --body TEXT` answers one.\n"
+	elsewhere = "Commit and push your work. There is no pull request API here: a person collects the branch.\n"
+)
+
+// withBriefing returns the agent's instructions with cage's section brought up to date, and the rest untouched.
+func withBriefing(instructions string, s session.Session) string {
+	before, rest, _ := strings.Cut(instructions, briefingStart)
+	_, after, _ := strings.Cut(rest, briefingEnd)
+	if before != "" && !strings.HasSuffix(before, "\n") {
+		before += "\n"
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s%s# Your sandbox\n\nYou work in /workspace, on branch %q of %s. Stay on that branch.\n", before, briefingStart, s.Branch, s.Repo.URL())
+	if s.Repo.OnGitHub() {
+		b.WriteString(onGitHub)
+	} else {
+		b.WriteString(elsewhere)
+	}
+	b.WriteString("You are not root. /workspace and your home folder are kept; npm, pip and go install into the latter.\n\n")
+	for _, rule := range s.Rules {
+		fmt.Fprintf(&b, "- %s\n", rule)
+	}
+	return b.String() + refusals + briefingEnd + after
+}

@@ -1,0 +1,138 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"cage.dev/cage/api/plain"
+	"cage.dev/cage/cli/internal/hint"
+	"cage.dev/cage/cli/internal/patch"
+	"cage.dev/cage/cli/internal/sandbox"
+	"cage.dev/cage/cli/internal/transfer"
+)
+
+func newDiff(e *env) *cobra.Command {
+	var stat bool
+	cmd := &cobra.Command{
+		Use:   "diff BRANCH",
+		Short: "Show all that a sandbox has changed since its base",
+		Long: `Show all that a sandbox has changed since its base. Pushed work comes first, from the
+dispatcher, where the agent cannot hide it. The rest (other commits, uncommitted changes
+and new files) is the agent's own account, and has passed no check.
+
+Into a file or a pipe it writes one exact patch, for "git apply". The pushed version of a
+file that has changed again is there as a comment.`,
+		Example: "  cage diff fix-login --stat\n  cage diff fix-login > fix.patch",
+		RunE:    e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error { return diff(ctx, e, s, stat) }),
+	}
+	cmd.Flags().BoolVar(&stat, "stat", false, "show only how much each file has changed")
+	return cmd
+}
+
+func diff(ctx context.Context, e *env, s sandbox.Sandbox, stat bool) error {
+	out, exact := &plain.Writer{Out: e.Out, Style: e.Out.PaintDiff}, !stat && !e.Out.IsTerminal()
+	d, err := s.Diff(ctx, func(pushed []patch.File) error {
+		if exact {
+			return nil
+		}
+		return patch.Show(out, patch.PushedHeading, pushed, stat)
+	})
+	if err != nil {
+		return err
+	}
+	if exact {
+		err = d.WritePatch(e.Out)
+	} else {
+		err = patch.Show(out, patch.RestHeading, d.Rest, stat)
+	}
+	for _, name := range d.Protected {
+		e.Say("It changes the protected path %q: read that before you apply it or check it out.", name)
+	}
+	if d.Incomplete == nil && len(d.Missing) > 0 {
+		e.Say("The agent says that the workspace lacks the pushed changes to %s.", somePaths(d.Missing))
+	}
+	return cmp.Or(err, d.Incomplete)
+}
+
+func somePaths(paths []string) string {
+	const most = 5
+	text := fmt.Sprintf("%q", paths[:min(len(paths), most)])
+	if len(paths) > most {
+		text += fmt.Sprintf(" and %d more", len(paths)-most)
+	}
+	return text
+}
+
+func newPull(e *env) *cobra.Command {
+	return &cobra.Command{
+		Use:   "pull BRANCH",
+		Short: "Fetch what a sandbox has pushed into this checkout",
+		Long: `Fetch what a sandbox has pushed into this checkout, without touching the working
+tree. The local branch moves only forwards, and only if it is not checked out.`,
+		Example: "  cage pull experiment && git log main..experiment",
+		RunE: e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error {
+			fetched, err := s.Pull(ctx)
+			if fetched.Held != nil {
+				defer e.Say("Your branch %s has not moved: %v.", s.Branch(), fetched.Held)
+			}
+			return e.done(err, "%s is at %.12s.", fetched.Ref, fetched.Commit)
+		}),
+	}
+}
+
+func newCp(e *env) *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "cp SOURCE DESTINATION",
+		Short: "Copy a file or a folder into or out of a sandbox",
+		Long: `Copy a file or a folder into or out of a sandbox. One side is BRANCH:PATH, where PATH
+is relative to /workspace and may start with ~/. If a file that is there differs, it
+copies nothing without --force. It never copies a .git, or a link that could lead out
+of the target. It names the files that come out which a push could not have changed.`,
+		Example:    "  cage cp notes.md fix-login:\n  cage cp fix-login:coverage ./reports",
+		SuggestFor: []string{"copy"},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			fromBranch, from := splitPlace(args[0])
+			toBranch, to := splitPlace(args[1])
+			if (fromBranch == "") == (toBranch == "") {
+				return hint.Usage(errors.New("exactly one side must be BRANCH:PATH; start a path of your own that has a colon with ./"))
+			}
+			if _, err := os.Stat(from); fromBranch == "" && err != nil {
+				return err
+			}
+			for _, path := range []string{from, to} {
+				if transfer.NamesGit(path) {
+					return hint.With(transfer.ErrGit(path), "bring commits out with: %s", e.cage("pull", fromBranch+toBranch))
+				}
+			}
+			way, move := "out of", sandbox.Sandbox.CopyOut
+			if toBranch != "" {
+				way, move = "into", sandbox.Sandbox.CopyIn
+			}
+			return e.onOwnSandbox(func(ctx context.Context, s sandbox.Sandbox) error {
+				what := fmt.Sprintf("%s %s sandbox %q of %s", cmp.Or(from, "."), way, s.Branch(), s.Repo)
+				if err := move(s, ctx, from, to, force); err != nil {
+					return fmt.Errorf("copy %s: %w", what, err)
+				}
+				e.Say("Copied %s.", what)
+				return nil
+			})(cmd, []string{fromBranch + toBranch})
+		},
+	}
+	cmd.Flags().BoolVar(&force, "force", false, "replace files that differ")
+	return cmd
+}
+
+// splitPlace relies on a branch's name never holding a colon, or starting with a dot or a slash.
+func splitPlace(place string) (branch, path string) {
+	if branch, path, ok := strings.Cut(place, ":"); ok && branch != "" && !strings.ContainsAny(branch[:1], "./") {
+		return branch, path
+	}
+	return "", place
+}

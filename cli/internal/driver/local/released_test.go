@@ -1,0 +1,11 @@
+package local
+
+import (
+	"testing"
+
+	"cage.dev/cage/internal/goldentest"
+)
+
+func TestReleasedDocumentsOpenWhole(t *testing.T) {
+	goldentest.OpensWhole[state](t, "node")
+}

@@ -1,0 +1,151 @@
+package sandbox
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"cage.dev/cage/api/agentcmd"
+	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/layout"
+	"cage.dev/cage/api/session"
+	"cage.dev/cage/api/v1alpha1"
+	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/hint"
+	"cage.dev/cage/cli/internal/plan"
+	"cage.dev/cage/cli/internal/spec"
+)
+
+// statusTimeout is how long a report waits for the operator to hear of the run's end, and so of its pull request.
+const statusTimeout = 15 * time.Second
+
+// RunOptions describe a task, and the sandbox to make for it if its branch has none.
+type RunOptions struct {
+	CreateOptions
+	Task         session.RunRequest
+	StopWhenDone bool
+}
+
+// Run starts the agent on a task, and returns. The run does not depend on the caller.
+func (svc *Service) Run(ctx context.Context, request plan.Request, o RunOptions) (Sandbox, error) {
+	s, err := svc.sandboxFor(ctx, request, o)
+	if err != nil {
+		return s, err
+	}
+	document, err := json.Marshal(o.Task)
+	if err != nil {
+		return s, err
+	}
+	if err := s.call(ctx, layout.AgentContainer, bytes.NewReader(document), nil, agentcmd.RunStart); err != nil {
+		return s, hint.With(fmt.Errorf("start the agent in sandbox %q: %w", s.Branch(), err), "see what it is doing with: %s", s.cage("describe"))
+	}
+	if !o.StopWhenDone {
+		return s, nil
+	}
+	err = s.edit(context.WithoutCancel(ctx), func(spec *v1alpha1.AgentSandboxSpec) error { // Even after Ctrl-C: the run has begun.
+		spec.Agent.StopAfterRun = o.Task.ID
+		return nil
+	})
+	if err != nil {
+		return s, fmt.Errorf("the agent runs, but the sandbox will not stop by itself: %w", err)
+	}
+	return s, nil
+}
+
+// sandboxFor returns the branch's sandbox, running. One that exists keeps its settings, whatever the files say now.
+func (svc *Service) sandboxFor(ctx context.Context, request plan.Request, o RunOptions) (Sandbox, error) {
+	flags := request.Object.Spec
+	all, err := svc.List(ctx)
+	if err != nil {
+		return Sandbox{}, err
+	}
+	ours := slices.DeleteFunc(all, func(s cluster.Sandbox) bool {
+		return s.Spec.Branch != flags.Branch || (s.Repo != request.Repo && s.Repo != svc.Place.Local)
+	})
+	if len(ours) == 0 {
+		return svc.createToRun(ctx, request, o)
+	}
+	s := Sandbox{pick(ours, string(flags.Branch), svc.Place.Checkout)[0], svc}
+	if err := s.checkAgent(ctx); err != nil {
+		return s, err
+	}
+	if flag := spec.Unmet(s.Spec, flags); flag != "" {
+		return s, hint.With(fmt.Errorf("sandbox %q exists, and does not match %s", s.Branch(), flag), "leave that flag out, or use another branch")
+	}
+	if err := s.ensureStarted(ctx); err != nil || !o.Carry {
+		return s, err
+	}
+	return s, s.carry(ctx, flags.Agent.Profile)
+}
+
+func (svc *Service) createToRun(ctx context.Context, request plan.Request, o RunOptions) (Sandbox, error) {
+	if o.Task.Continue {
+		return Sandbox{}, hint.With(fmt.Errorf("branch %q has no sandbox, and so no conversation to continue", request.Object.Spec.Branch),
+			"see them all with: %s", svc.Cage("list"))
+	}
+	p, err := svc.Plan(ctx, request)
+	if err != nil {
+		return Sandbox{}, err
+	}
+	if err := (Sandbox{cluster.Wrap(p.Object), svc}).checkAgent(ctx); err != nil {
+		return Sandbox{}, err
+	}
+	return svc.Create(ctx, p, o.CreateOptions)
+}
+
+// checkAgent refuses, before anything is made, a run that could not start.
+func (s Sandbox) checkAgent(ctx context.Context) error {
+	p := s.Profile()
+	if p == nil {
+		return hint.With(fmt.Errorf("sandbox %q has no agent", s.Branch()), "run a command of your own with: %s", s.cage("exec", "--", "CMD"))
+	}
+	if s.svc.Cluster.LacksKey(ctx, s.Sandbox) {
+		return hint.With(fmt.Errorf("there is no %s key for the agent", p.Model), "add one with: %s", s.svc.Cage("auth", "set", p.Model))
+	}
+	return nil
+}
+
+// Report is a run and, once it has ended, the sidecars' decisions during it.
+type Report struct {
+	session.Run
+	Records []audit.Record
+}
+
+// LastRun copies the last run's output to out, with follow until the run ends, and reports on it.
+func (s Sandbox) LastRun(ctx context.Context, out io.Writer, follow bool) (r Report, err error) {
+	err = s.whileRunning(ctx, func() error {
+		r, err = s.lastRun(ctx, out, follow)
+		return err
+	})
+	return r, err
+}
+
+func (s Sandbox) lastRun(ctx context.Context, out io.Writer, follow bool) (Report, error) {
+	var args []string
+	if follow {
+		args = []string{agentcmd.Follow}
+	}
+	if err := s.show(ctx, out, agentcmd.RunOutput, args...); err != nil {
+		return Report{}, err
+	}
+	run, err := cluster.Ask(ctx, s.svc.Cluster, s.Sandbox, agentcmd.LastRun)
+	if err == nil && run.Ended.IsZero() && follow {
+		err = errors.New("the run's output ended before the run did")
+	}
+	if err != nil || run.Ended.IsZero() {
+		return Report{Run: run}, err
+	}
+	records, err := s.svc.Cluster.Audit(ctx, s.Sandbox)
+	if err != nil {
+		return Report{}, err
+	}
+	ctx, cancel := context.WithDeadline(ctx, run.Ended.Add(statusTimeout))
+	defer cancel()
+	_ = s.await(ctx, func() (bool, error) { return s.Status.Agent.Ended(run.ID), nil }) // Without the operator, the last status must do.
+	return Report{run, slices.DeleteFunc(records, func(r audit.Record) bool { return r.Time.Before(run.Started) || r.Time.After(run.Ended) })}, nil
+}
