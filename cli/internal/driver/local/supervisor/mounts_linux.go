@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +21,8 @@ func isolateMounts() error {
 	}
 	return mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
 }
+
+var covered = regexp.MustCompile(`^/(run|var/lib|var/log)/.`)
 
 // furnish covers every folder that Kubernetes writes to. Components then use
 // their usual short paths, however long the data folder's is.
@@ -39,6 +42,15 @@ func furnish(dataDir string, s Spec) error {
 		}
 		defer opened.Close()
 		targets[target] = fmt.Sprintf("/proc/self/fd/%d", opened.Fd())
+	}
+	// The kubelet measures a disk at its first mount point, so one that gets covered has to go.
+	for dir := dataDir; covered.MatchString(dir); dir = filepath.Dir(dir) {
+		opened, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		defer opened.Close()
+		defer unix.Unmount(fmt.Sprintf("/proc/self/fd/%d", opened.Fd()), unix.MNT_DETACH) //nolint:errcheck // Most are no mount point.
 	}
 	if err := mount("tmpfs", "/run", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755"); err != nil {
 		return err
