@@ -46,6 +46,7 @@ func TestFaultOfTheForge(t *testing.T) {
 	b.setCredential(token, "github", owner+"/*")
 	v := b.create().asVictim()
 	v.leakControl()
+	v.do("git push -q") // A new branch takes two requests, and the obstacles are meant for the one with the commits.
 
 	for _, o := range outages() {
 		v.step("it "+o.name, func(v *victim) {

@@ -48,7 +48,9 @@ func deal(b box, blows []blow) {
 		v.apply()
 		lasting = append(lasting, v)
 	}
-	lasting[0].do("true") // It waits for the sandbox.
+	for _, v := range lasting {
+		v.do("git push -q") // A new branch takes two requests, and the obstacles are meant for the one with the commits.
+	}
 	lasting[0].leakControl()
 	for _, blow := range blows {
 		b.run(blow.name, func(b box) {

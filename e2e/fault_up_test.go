@@ -54,7 +54,8 @@ func TestFaultAtEachStepOfUp(t *testing.T) {
 		}
 		if err := cmd.Wait(); interrupted == "" {
 			if err != nil || !reached["Starting Kubernetes"] || !reached["Importing the agent image"] || !reached["Trying a sandbox"] {
-				t.Fatalf("after interruptions at %v: %v\n%s", reached, err, said)
+				logs := rig.Run(exec.Command("bash", "-c", `cd "$0"; tail -n 60 supervisor.log containerd.log`, r.Home+"/interrupted/node/data/log"), "")
+				t.Fatalf("after interruptions at %v: %v\n%s%s", reached, err, said, logs.Output())
 			}
 			break
 		}

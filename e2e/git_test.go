@@ -50,7 +50,7 @@ func TestGitWorkflows(t *testing.T) {
 	b.create("--network", "allowlist")
 
 	b.run("a branch with no new commit", func(b box) {
-		b.contains(b.lands("git push").Stderr, "remote: The simulated git host took the push.")
+		b.contains(b.lands("git push").Stderr, "remote: The git host took the push.")
 	})
 	for _, tt := range []struct{ name, flags, check string }{
 		{"protocol 0", "-c protocol.version=0", `GIT_TRACE_PACKET=1 git ls-remote 2>&1 | (! grep '< version 2')`},

@@ -70,7 +70,7 @@ func TestGitTransfers(t *testing.T) {
 	c.write("large", large)
 	old := c.state().Tip("fix")
 	tip := c.run("git add large; git commit -qm large; git rev-parse HEAD")
-	c.run("git push", "remote: The simulated git host took the push.")
+	c.run("git push", "remote: The git host took the push.")
 	wantEqual(t, "digest", sha256.Sum256(must(w.ReadFile(c.repo, "fix", "large"))), sha256.Sum256(large))
 	wantEqual(t, "write", must(w.Writes(c.repo))[0], forge.Write{Seq: 1, Repo: c.repo, Actor: forge.Developer, Operation: "push", Detail: "refs/heads/fix " + old + " " + tip})
 

@@ -64,7 +64,7 @@ func TestAGrantThatCouldNeverApplyChangesNothing(t *testing.T) {
 	for cause, o := range map[string]RuleOptions{
 		"blocklist":        {Target: "www.pastebin.com"},
 		"deny beats allow": {Target: "a.example.com"},
-		"git host":            {Target: "github.com:22", TCP: true},
+		"git host":         {Target: "github.com:22", TCP: true},
 	} {
 		network := v1alpha1.Network{Deny: []v1alpha1.Rule{{Name: "wide", Host: "*.Example.com"}}}
 		before := network.DeepCopy()

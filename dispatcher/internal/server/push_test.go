@@ -36,7 +36,7 @@ func TestOrdinaryPushesLand(t *testing.T) {
 	a := start(t).clone()
 	a.lands() // A branch with no new commit.
 	tip := a.commit("notes.txt", "one\n")
-	contains(t, a.lands(), "remote: The simulated git host took the push.")
+	contains(t, a.lands(), "remote: The git host took the push.")
 	if last := a.report().LastPush; last == nil || last.Commit != tip || last.Time.IsZero() {
 		t.Errorf("the report's last push is %+v, want %s", last, tip)
 	}

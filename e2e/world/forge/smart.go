@@ -34,7 +34,7 @@ done
 while read -r old new ref; do
 	echo "moved $ref $old $new" >>"$OUTCOME"
 done
-echo "The simulated git host took the push."
+echo "The git host took the push."
 `
 )
 
