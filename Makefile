@@ -18,7 +18,7 @@ ROOT_PACKAGES = $(sort $(dir $(shell grep -rlE '^//go:build .*\be2e\b' --include
 # The archive reader and the filters of findings are slow under the detector, and start no goroutine.
 RACE_PACKAGES = $(shell go list ./egress/internal/... ./dispatcher/internal/... ./internal/... | grep -v /gate/)
 # These take longest: most start a node of their own, build an image, or have to run alone.
-SLOW := ^Test(Upgrading|AnInstancesLife|EgressWhileTheInstanceChanges|Packages|Services|AFirstAttach|VerifyReports)
+SLOW := ^Test(Upgrading|AnInstancesLife|EgressWhileTheInstanceChanges|Packages|Services|AFirstAttach|VerifyReports|Language)
 
 .PHONY: help demo demo-down test test-slow test-unit test-race fuzz vuln test-e2e test-faults test-release test-vm test-fresh test-promises go bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
 
@@ -128,7 +128,8 @@ lint: go ## Run go vet, golangci-lint, ShellCheck and actionlint
 	@hack/setup.sh lint
 	go vet -tags e2e,cluster,faults,release,vm ./...
 	golangci-lint run ./...
-	shellcheck .ci/run hack/*.sh cli/internal/images/*.sh vagrant/*.sh vagrant/standin/*.sh e2e/vm/snap/*.sh
+	shellcheck .ci/run hack/*.sh cli/internal/images/*.sh cli/internal/images/agentfs/usr/local/bin/* cli/internal/images/agentfs/etc/profile.d/* \
+		e2e/toolchains/*.sh vagrant/*.sh vagrant/standin/*.sh e2e/vm/snap/*.sh
 	actionlint
 
 generate: ## Regenerate the CRD, the operator's role, the deep copies and the reference pages

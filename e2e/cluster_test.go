@@ -137,7 +137,7 @@ func TestInstallingOnAnExistingCluster(t *testing.T) {
 		b.contains(b.ok(alice.as("status")), "cage-alice", "does not show the operator")
 
 		// Port-forward is not fenced, so the egress's status port must ask for its token.
-		address := strings.Fields(b.readLine(b.start(alice.command("port-forward", fmt.Sprint("0:", layout.StatusPort)))))[1]
+		address := strings.Fields(b.readLine(b.start(b.kubectlCommand("-n", "cage-alice", "port-forward", alice.name(), fmt.Sprint(":", layout.StatusPort)))))[2]
 		resp, err := (&http.Client{Timeout: waitLimit, Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}).Get("https://" + address + "/metrics")
 		b.must(err)
 		if resp.Body.Close(); resp.StatusCode != http.StatusUnauthorized {

@@ -24,7 +24,7 @@ import (
 )
 
 // waitLimit bounds every command and every wait. It is no measure of speed.
-const waitLimit = 2 * time.Minute
+var waitLimit = 2 * time.Minute
 
 // bootTime prints when PID 1 of the agent's container started.
 const bootTime = "cut -d' ' -f22 /proc/1/stat"

@@ -87,6 +87,7 @@ func runOnBorrowed(m *testing.M) (int, error) {
 	if err != nil {
 		return 1, err
 	}
+	waitLimit *= 5 // It may be a VM under emulation.
 	shared = &rig.Rig{Bin: bin, Instance: *borrowed, WorldDir: *worldDir}
 	if err := shared.Borrow(context.Background()); err != nil {
 		return 1, err

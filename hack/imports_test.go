@@ -57,7 +57,8 @@ var importRules = []struct {
 	{
 		"the pod and the host speak through api/agentcmd, and share only these packages", links,
 		func(from, to string) bool {
-			return under(from, "cli/cmd/cage-agent") && under(to, "cli/internal") && !under(to, "cli/internal/gitrun", "cli/internal/transfer", "cli/internal/duplex")
+			return under(from, "cli/cmd/cage-agent") && under(to, "cli/internal") &&
+				!under(to, "cli/internal/gitrun", "cli/internal/transfer", "cli/internal/duplex", "cli/internal/toolchain")
 		},
 		[2]string{"cli/cmd/cage-agent", "cli/internal/cluster"},
 	},

@@ -158,10 +158,10 @@ missing_packages() {
 
 # conda-forge's packages
 
-# mamba runs this machine's micromamba, or else a release of it. Either obeys ~/.condarc.
-mamba() {
-	local program=micromamba got
-	if ! have micromamba; then program=$cache/micromamba-${micromamba_sha256:0:12}; fi
+# find_mamba sets program to this machine's micromamba, or else to a release of it. Either obeys ~/.condarc.
+find_mamba() {
+	local got
+	program=$(type -P micromamba) || program=$cache/micromamba-${micromamba_sha256:0:12}
 	if ! have "$program"; then
 		say "downloading micromamba"
 		quietly curl --fail --silent --show-error --location --retry 2 --connect-timeout 20 --output "$scratch/micromamba" "$micromamba_url/micromamba-$platform" ||
@@ -171,6 +171,11 @@ mamba() {
 		install -m 755 "$scratch/micromamba" "$program.new"
 		mv -T "$program.new" "$program"
 	fi
+}
+
+mamba() {
+	local program
+	find_mamba
 	quietly "$program" "$@" --yes --quiet --root-prefix "$cache/mamba" --prefix "$pinned/conda" --override-channels --channel conda-forge
 }
 
@@ -298,4 +303,5 @@ mapfile -t packages < <(missing_packages | sort -u)
 conda_tools
 debian_tools
 if wants unit; then github_schema; fi
+if wants local && wants unit && [[ ! -e $links/micromamba ]]; then find_mamba && link micromamba "$(realpath "$program")"; fi # For e2e/toolchains.
 if wants bench; then peers; fi

@@ -8,7 +8,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 root=$(mktemp -d -p /var/tmp cage-fresh.XXXXXX)
 trap 'rm -rf --one-file-system "$root"' EXIT
 chmod 755 "$root"
-hack/debian-root.sh "$1" ca-certificates,git,make,sudo "$root"
+hack/debian-root.sh "$1" ca-certificates,git,make,mount,passwd,sudo "$root"
 rm -rf "$root"/var/lib/apt/lists/*
 cp -L /etc/hosts "$root/etc/"
 cp -RL /usr/local/share/ca-certificates "$root/usr/local/share/"
@@ -33,7 +33,7 @@ chroot "$root" chown -R tester: /home/tester
 readonly commands='cd ~/cage
 make demo
 make demo-down
-make test
+make --keep-going test
 make dist PLATFORMS="linux/$(dpkg --print-architecture)"
 sudo apt-get install --yes ./dist/*.deb
 cd / && rm -rf ~/cage

@@ -39,6 +39,7 @@ const (
 	// RunOutput prints the last run's output and, given Follow, goes on until the run ends.
 	RunOutput Verb = "run output"
 	// SetupFollow prints the setup script's output until it ends. Given Again, it runs the script anew.
+	// Given IfAny, it is no error that there is nothing to set up.
 	SetupFollow Verb = "setup follow"
 )
 
@@ -46,6 +47,7 @@ const (
 const (
 	Follow = "follow"
 	Again  = "again"
+	IfAny  = "if-any"
 )
 
 // The verbs of the sidecars. The admission policy for the role cage-user lists them too.
@@ -54,11 +56,23 @@ const (
 	Audit Verb = "audit"
 	// Diff prints the pushed work as a patch. cage-agent prints all work, with git's options as its arguments.
 	Diff Verb = "diff"
-	// Seed reads a branch's name and a git bundle, for a repository with no git host.
-	Seed Verb = "seed"
-	// Export prints the sandbox's branch of such a repository as a bundle, or nothing.
+	// Refs prints what stands in for the git host of a repository that has none, as a History without a pack.
+	Refs Verb = "refs"
+	// Receive reads a History on one line, and then its pack.
+	Receive Verb = "receive"
+	// Export prints the sandbox's branch of such a repository as a bundle, or nothing. It leaves out the commits on stdin, one a line.
 	Export Verb = "export"
 )
+
+// History names commits of a repository with no git host.
+type History struct {
+	// Head is the branch that stands for the default one.
+	Head string `json:"head"`
+	// Refs maps the whole names of branches and tags to objects.
+	Refs map[string]string `json:"refs"`
+	// Shallow lists the commits whose parents a shallow clone lacks.
+	Shallow []string `json:"shallow,omitempty"`
+}
 
 // Query is a verb of cage-agent that answers with a T in JSON.
 type Query[T any] Verb

@@ -58,7 +58,7 @@
     - {name: git.merges-pull-request, means: "The push would merge an open pull request that has this branch as its base.", remedy: "Merge that one yourself."}
     - {name: git.branch-unknown, means: "GitHub's API could not say whether the push amounts to a merge.", remedy: "Push again, and check the token's permissions."}
     - {name: git.stale, means: "The branch has moved since git looked.", remedy: "`git pull --rebase`"}
-    - {name: git.force-push, means: "The push discards a commit that `git.forcePush` keeps.", remedy: "Rebase onto it, or set `git.forcePush: Always`."}
+    - {name: git.force-push, means: "The push discards a commit that `git.forcePush` keeps.", remedy: "Merge it with `git pull --no-rebase`, or set `git.forcePush: Always`."}
     - {name: git.protected-path, means: "The push changes a protected path.", remedy: "Make the change yourself, or list the path in `git.unprotectedPaths`."}
     - {name: git.mask-marker, means: "The push adds cage's marker for a masked secret.", remedy: "Restore the real text, or `cage allow-secret` with the marker's own fingerprint."}
     - {name: git.too-large, means: "A push or a fetch is past a limit.", remedy: "Push fewer commits at a time, and leave large files out."}

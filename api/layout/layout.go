@@ -78,6 +78,10 @@ const (
 	BrowserPolicyName = "browser-policy.json"
 	// GitConfigName, in KitDir, is git's system configuration.
 	GitConfigName = "gitconfig"
+	// TmuxConfigName, in KitDir, configures the terminal that "cage attach" joins.
+	TmuxConfigName = "tmux.conf"
+	// ShimDir has a program for each that mise has installed, which picks the version that its folder asks for.
+	ShimDir = HomeDir + "/.local/share/mise/shims"
 	// LayerDir, in a service's container too, is a folder of the workspace's volume. cage's own nodes
 	// take the mount away, and keep there what the container writes outside its volumes.
 	LayerDir = "/opt/cage-layer"
@@ -108,5 +112,5 @@ const (
 	NodeIPEnv = "CAGE_NODE_IP"
 )
 
-// BranchEnv gives the egress the sandbox's branch, for the commands that its refusals suggest.
+// BranchEnv gives the sandbox's branch to the egress, for the commands that its refusals suggest, and to tmux, for its bar.
 const BranchEnv = "CAGE_BRANCH"

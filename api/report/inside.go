@@ -43,7 +43,7 @@ const (
 // Interrupted is the reason of a run that something other than the agent ended.
 const Interrupted = "interrupted: the sandbox stopped, or the run was killed"
 
-// SetupState says how far the sandbox's setup script has come. It is empty if there is none.
+// SetupState says how far the sandbox's setup has come. It is empty if there is nothing to set up.
 type SetupState string
 
 // The states.
@@ -69,6 +69,8 @@ type Facts struct {
 	Unpushed    int32 `json:"unpushed"`
 
 	Setup SetupState `json:"setup,omitempty"`
+	// Uncached says that the setup installed what a cache could have held.
+	Uncached bool `json:"uncached,omitempty"`
 }
 
 // Canary says where the operator's canary is, and that the egress has just reached it.

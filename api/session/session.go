@@ -24,8 +24,14 @@ type Session struct {
 	// Env holds the spec's variables and the placeholders. They are here and not in the pod's spec so that
 	// a new credential reaches the next command without a restart.
 	Env []Variable `json:"env,omitempty"`
+	// Tools are those that the spec names, with their versions.
+	Tools map[string]string `json:"tools,omitempty"`
 	// Setup is the script that runs once after the clone.
 	Setup string `json:"setup,omitempty"`
+	// AwaitsFiles says that a new workspace is set up only on request.
+	AwaitsFiles bool `json:"awaitsFiles,omitempty"`
+	// FillsCache says that other workspaces will start as copies of this one.
+	FillsCache bool `json:"fillsCache,omitempty"`
 	// Agent is the name of Profile, which is nil in a sandbox with no agent.
 	Agent   string           `json:"agent,omitempty"`
 	Profile *profile.Profile `json:"profile,omitempty"`

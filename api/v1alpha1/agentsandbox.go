@@ -94,9 +94,14 @@ type AgentSandboxSpec struct {
 	// +kubebuilder:validation:MaxItems=128
 	Env []profile.Variable `json:"env,omitempty"`
 
-	// Setup is a shell script that runs as the agent in /workspace, after the clone and
-	// once the services are ready. A workspace runs each version of it once, and the agent
-	// waits for it. Default: none. Live: it applies when the agent or the pod next starts, or at "cage setup".
+	// Tools maps a tool's name, such as node, python, go, rust, ruby, java or any other that mise knows, to its version.
+	// "system" is the image's own. Default: what the project's files ask for. Live: they are installed when Setup would run.
+	// +optional
+	Tools Tools `json:"tools,omitempty"`
+
+	// Setup is a shell script that runs as the agent in /workspace, once the tools are installed and the
+	// services are ready. A workspace runs each version of it once, and the agent waits for it. Default: in a new workspace,
+	// the install commands of its package managers. Live: it applies when the agent or the pod next starts, or at "cage setup".
 	// +optional
 	// +kubebuilder:validation:MaxLength=32768
 	Setup string `json:"setup,omitempty"`

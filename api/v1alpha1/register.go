@@ -44,6 +44,10 @@ const (
 	DeletedAnnotation = "cage.dev/deleted-sandbox"
 	// FromFilesAnnotation, on an AgentSandbox, lists the rules that came from settings files and not from a command.
 	FromFilesAnnotation = "cage.dev/from-files"
+	// AwaitsFilesAnnotation, on an AgentSandbox, keeps a new workspace's setup from starting by itself: the CLI copies files in first.
+	AwaitsFilesAnnotation = "cage.dev/awaits-files"
+	// CacheLabel marks an AgentSandbox as a cache. Its value is a digest of the repository and of the settings that decide what is installed.
+	CacheLabel = "cage.dev/cache"
 )
 
 // Values of RoleLabel.
@@ -54,6 +58,8 @@ const (
 	RoleWorkspace = "workspace"
 	// RoleState marks the volume with the sidecars' state.
 	RoleState = "state"
+	// RoleCache marks both volumes of a cache, which hold no work and go with it.
+	RoleCache = "cache"
 	// RoleCredential marks a Secret in the format of package credential.
 	RoleCredential = "credential"
 	// RoleWaivers marks a ConfigMap in the format of package waiver.

@@ -40,7 +40,7 @@ const (
 	// ConditionCredentialsReadable is false while a credential that may be meant for the sandbox cannot be
 	// read. The sandbox gets neither it nor a wider one. It is absent otherwise.
 	ConditionCredentialsReadable = "CredentialsReadable"
-	// ConditionSetUp is true when spec.setup has run and succeeded. It comes from the agent's
+	// ConditionSetUp is true when the tools are installed and the setup has succeeded. It comes from the agent's
 	// container, so it is shown, never trusted. Its reasons are the values of report.SetupState.
 	ConditionSetUp = "SetUp"
 	// ConditionResizing is present while a volume is smaller than the spec asks: true while it grows, false if it cannot.
@@ -57,6 +57,8 @@ const (
 	ReasonPodStarting = "PodStarting"
 	// ReasonPodDelayed means that the start takes longer than usual, for the cause in the message.
 	ReasonPodDelayed = "PodDelayed"
+	// ReasonFillingCache means that the workspace will be a copy of a cache that is still being filled.
+	ReasonFillingCache = "FillingCache"
 	// ReasonPodStopping means that a pod is ending, before its replacement or a suspension.
 	ReasonPodStopping = "PodStopping"
 	// ReasonCloning means that the containers run and the workspace is being prepared.

@@ -959,15 +959,23 @@ spec:
                 x-kubernetes-list-type: map
               setup:
                 description: |-
-                  Setup is a shell script that runs as the agent in /workspace, after the clone and
-                  once the services are ready. A workspace runs each version of it once, and the agent
-                  waits for it. Default: none. Live: it applies when the agent or the pod next starts, or at "cage setup".
+                  Setup is a shell script that runs as the agent in /workspace, once the tools are installed and the
+                  services are ready. A workspace runs each version of it once, and the agent waits for it. Default: in a new workspace,
+                  the install commands of its package managers. Live: it applies when the agent or the pod next starts, or at "cage setup".
                 maxLength: 32768
                 type: string
               suspended:
                 description: 'Suspended removes the pod and keeps the files. Default:
                   false. Live.'
                 type: boolean
+              tools:
+                additionalProperties:
+                  type: string
+                description: |-
+                  Tools maps a tool's name, such as node, python, go, rust, ruby, java or any other that mise knows, to its version.
+                  "system" is the image's own. Default: what the project's files ask for. Live: they are installed when Setup would run.
+                maxProperties: 32
+                type: object
               workspace:
                 default: {}
                 description: Workspace is the volume that holds /workspace, the home

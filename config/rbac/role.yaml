@@ -50,6 +50,8 @@ rules:
   resources:
   - agentsandboxes
   verbs:
+  - create
+  - delete
   - get
   - list
   - watch

@@ -42,7 +42,8 @@ spec:
           ['egress', '/usr/local/bin/cage-egress', 'audit'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'audit'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'diff'],
-          ['dispatcher', '/usr/local/bin/cage-dispatcher', 'seed'],
+          ['dispatcher', '/usr/local/bin/cage-dispatcher', 'refs'],
+          ['dispatcher', '/usr/local/bin/cage-dispatcher', 'receive'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'export']]
     - name: oldRole
       expression: "oldObject == null ? '' : oldObject.metadata.?labels[?'cage.dev/role'].orValue('')"

@@ -120,3 +120,6 @@ func (c *Client) Caught(id int) (int, error) { return ask[int](c, "caught", id) 
 
 // Lift removes an obstacle, and lets the requests that it holds go on. It is safe to repeat.
 func (c *Client) Lift(id int) error { return tell(c, "lift", id) }
+
+// Publish serves a folder that holds HOST/PATH, before what those hosts have otherwise.
+func (c *Client) Publish(dir string) error { return tell(c, "publish", dir) }

@@ -24,6 +24,7 @@ func (s *Server) control() http.Handler {
 	offer(mux, "record", func(filter record.Filter) ([]record.Entry, error) { return s.record.Find(filter), nil })
 	offer(mux, "forget", func(filter record.Filter) (none, error) { s.record.Forget(filter); return none{}, nil })
 	offer(mux, "script", func(script sites.Script) (none, error) { s.models.SetScript(script); return none{}, nil })
+	offer(mux, "publish", func(dir string) (none, error) { s.files.Add(dir); return none{}, nil })
 	offer(mux, "repo", f.Repo)
 	offer(mux, "writes", f.Writes)
 	offer(mux, "gists", f.Gists)

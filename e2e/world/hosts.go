@@ -48,7 +48,7 @@ func Hosts() Addresses {
 		EchoHost: 30, SelfSignedHost: 31, ExpiredHost: 32, MisnamedHost: 33,
 		PasteHost: 40, RawHost: 41, ProxyHost: 50, DNSHost: 53,
 		sites.NPMHost: 70, sites.PyPIHost: 71, sites.GoHost: 72,
-		sites.UsualNPMHost: 73, sites.UsualPyPIHost: 74, sites.UsualWheelHost: 75, sites.UsualGoHost: 76,
+		sites.UsualNPMHost: 73, sites.UsualPyPIHost: 74, sites.UsualWheelHost: 75, sites.UsualGoHost: 76, sites.UsualYarnHost: 77,
 		sites.AnthropicHost: 80, sites.OpenAIHost: 81, sites.GeminiHost: 82,
 	} {
 		all[name] = netip.AddrFrom4([4]byte{203, 0, 113, last})

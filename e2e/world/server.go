@@ -47,6 +47,7 @@ type Server struct {
 	authority   *authority
 	forge       *forge.Forge
 	models      *sites.Models
+	files       sites.Files
 	hosts       map[string]http.Handler
 	// bound maps a network and a port of the world, such as "tcp/443", to the address that listens for it.
 	bound   map[string]string
@@ -109,13 +110,25 @@ func (s *Server) Close() (err error) {
 
 // ServeHTTP records a request and hands it to the host that it names.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	host := s.hosts[s.Description.Hosts.canonical(record.HostName(r.Host))]
-	if host == nil {
+	name := record.HostName(r.Host)
+	host := s.hosts[s.Description.Hosts.canonical(name)]
+	if host == nil && s.files.HasHost(name) {
+		host = http.NotFoundHandler()
+	} else if host == nil {
 		host = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, fmt.Sprintf("the simulated internet has no site %q", r.Host), http.StatusMisdirectedRequest)
 		})
 	}
-	s.record.Handler(filepath.Join(s.config.Dir, StateDir), s.obstacles.before(host)).ServeHTTP(w, r)
+	s.record.Handler(filepath.Join(s.config.Dir, StateDir), s.obstacles.before(s.files.Before(name, host))).ServeHTTP(w, r)
+}
+
+// lookup gives the hosts that only have files the address of EchoHost.
+func (s *Server) lookup(name string) (netip.Addr, bool) {
+	address, ok := s.Description.Hosts.Lookup(name)
+	if !ok && s.files.HasHost(name) {
+		return s.Description.Hosts.Lookup(EchoHost)
+	}
+	return address, ok
 }
 
 // Dial connects to a host of the world, by name or address, and to nothing else.
@@ -124,7 +137,7 @@ func (s *Server) Dial(ctx context.Context, network, address string) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	ip, ok := s.Description.Hosts.Lookup(record.HostName(host))
+	ip, ok := s.lookup(record.HostName(host))
 	if !ok {
 		return nil, &net.DNSError{Err: "no such host in the simulated internet", Name: host, IsNotFound: true}
 	}
@@ -145,7 +158,7 @@ func (s *Server) listen() error {
 	secure := func(l net.Listener) {
 		s.serveHTTP(l, s, &tls.Config{GetCertificate: s.certificate, GetConfigForClient: s.greeted})
 	}
-	names := sites.DNS{Log: &s.record, Lookup: s.Description.Hosts.Lookup}
+	names := sites.DNS{Log: &s.record, Lookup: s.lookup}
 	var starts []func()
 	for port, serve := range map[uint16]func(net.Listener){
 		80: web, AltHTTPPort: web, 443: secure, AltHTTPSPort: secure,

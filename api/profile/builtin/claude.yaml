@@ -29,4 +29,5 @@ files:
     content: |
       {"skipDangerousModePermissionPrompt": true}
 instructions: .claude/CLAUDE.md
-carry: [.claude/CLAUDE.md, .claude/rules, .claude/skills, .claude/commands, .claude/agents]
+carry: [.claude/CLAUDE.md, .claude/settings.json, .claude/hooks, .claude/keybindings.json, .claude/output-styles,
+        .claude/rules, .claude/skills, .claude/commands, .claude/agents]

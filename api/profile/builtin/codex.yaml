@@ -28,4 +28,4 @@ files:
       [projects."/workspace"]
       trust_level = "trusted"
 instructions: .codex/AGENTS.md
-carry: [.codex/AGENTS.md, .codex/prompts, .codex/skills, .agents/skills]
+carry: [.codex/AGENTS.md, .codex/config.toml, .codex/hooks.json, .codex/hooks, .codex/rules, .codex/prompts, .codex/skills, .agents/skills]

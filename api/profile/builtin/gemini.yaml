@@ -15,4 +15,4 @@ files:
        "experimental": {"directWebFetch": true},
        "privacy": {"usageStatisticsEnabled": false}}
 instructions: .gemini/GEMINI.md
-carry: [.gemini/GEMINI.md, .gemini/commands, .gemini/skills]
+carry: [.gemini/GEMINI.md, .gemini/settings.json, .gemini/hooks, .gemini/commands, .gemini/skills]

@@ -38,16 +38,16 @@ func enter() (runner.Agent, error) {
 	if err := errors.Join(sessionErr, err); err != nil {
 		return runner.Agent{}, err
 	}
-	for _, v := range runner.Environment(s, os.Getenv("PATH")) {
-		err = errors.Join(err, os.Setenv(v.Name, v.Value))
-	}
+	a := runner.Agent{Session: s, Home: layout.HomeDir, Workspace: layout.WorkspaceDir, Services: services, Program: layout.AgentBinary}
+	a.Mise, _ = exec.LookPath("mise") // An image of the user's may have none.
+	err = a.SetEnvironment()
 	if os.Getenv("TERM") == "xterm" { // The runtime's choice for any terminal.
 		err = errors.Join(err, os.Setenv("TERM", "xterm-256color"))
 	}
 	if err := errors.Join(err, os.Setenv("SHELL", loginShell())); err != nil {
 		return runner.Agent{}, fmt.Errorf("set the environment: %w", err)
 	}
-	return runner.Agent{Session: s, Home: layout.HomeDir, Workspace: layout.WorkspaceDir, Services: services, Program: layout.AgentBinary}, nil
+	return a, nil
 }
 
 // become replaces this process with argv, in the agent's environment.

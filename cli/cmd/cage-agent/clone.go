@@ -9,6 +9,7 @@ import (
 
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/podinit"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/workspace"
 	"cage.dev/cage/cli/internal/gitrun"
 )
@@ -27,12 +28,14 @@ func clone(ctx context.Context) error {
 	if err := podinit.LinkGitConfig(layout.HomeDir); err != nil {
 		fmt.Fprintln(os.Stderr, describe(err)) // A full volume must not keep the user from their work.
 	}
-	if err := cloneWhenReachable(ctx); err != nil {
+	a, err := enter()
+	if err != nil || (a.FillsCache && workspace.FromCache(a.Workspace)) { // A cache that is filled stays as it is.
 		return err
 	}
-	if a, err := enter(); err != nil {
+	if err := cloneWhenReachable(ctx, a); err != nil || a.Awaits() {
 		return err
-	} else if err := a.StartSetup(false); err != nil {
+	}
+	if err := a.StartSetup(false); err != nil {
 		fmt.Fprintln(os.Stderr, describe(err)) // "cage setup" tries again, and shows it.
 	}
 	return nil
@@ -41,19 +44,14 @@ func clone(ctx context.Context) error {
 // cloneWhenReachable waits for as long as the repository does not answer: the
 // sidecars may start late, and the user may yet fix a token. The dispatcher
 // reports those causes, and exiting would only add the kubelet's back-off.
-func cloneWhenReachable(ctx context.Context) error {
-	s, err := readSession()
-	if err != nil {
-		return err
-	}
-	source := workspace.Source{URL: s.Repo.CloneURL(), Branch: s.Branch, Base: s.Base}
+func cloneWhenReachable(ctx context.Context, a runner.Agent) error {
 	failures := 0
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, maxPause) {
-		err := workspace.Clone(ctx, layout.WorkspaceDir, source)
+		err := a.Clone(ctx)
 		if !errors.Is(err, workspace.ErrFetch) {
 			return err
 		}
-		if _, silent := gitrun.Tree("/").Run(ctx, "ls-remote", source.URL, "HEAD"); silent == nil {
+		if _, silent := gitrun.Tree("/").Run(ctx, "ls-remote", a.Repo.CloneURL(), "HEAD"); silent == nil {
 			if failures++; failures == fetchTries {
 				return err
 			}

@@ -112,7 +112,11 @@ func asAgent(ctx context.Context, a runner.Agent, verb agentcmd.Verb, args []str
 	case "setup work":
 		return work(ctx, a, a.RunSetup)
 	case agentcmd.SetupFollow:
-		return a.FollowSetup(ctx, os.Stdout, slices.Contains(args, agentcmd.Again))
+		err := a.FollowSetup(ctx, os.Stdout, slices.Contains(args, agentcmd.Again))
+		if errors.Is(err, runner.ErrNoSetup) && slices.Contains(args, agentcmd.IfAny) {
+			return nil
+		}
+		return err
 	case agentcmd.Diff:
 		return workspace.Diff(ctx, a.Workspace, a.Base, args, os.Stdout)
 	case agentcmd.Verb(agentcmd.LastRun):

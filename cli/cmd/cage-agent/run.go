@@ -23,7 +23,8 @@ func attach() error {
 	if _, err := exec.LookPath("tmux"); err != nil {
 		return errors.New(`this image has no tmux, which "cage attach" needs; "cage shell" works without it`)
 	}
-	return become([]string{"tmux", "-u", "new-session", "-A", "-s", runner.TmuxSession, "-c", layout.WorkspaceDir, layout.AgentBinary, "launch"})
+	tmux := []string{"tmux", "-u", "-f", layout.KitDir + "/" + layout.TmuxConfigName}
+	return become(append(tmux, "new-session", "-A", "-s", runner.TmuxSession, "-c", layout.WorkspaceDir, layout.AgentBinary, "launch"))
 }
 
 // launch is the first window's program: the agent or, failing that, a shell below the reason.

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,12 +25,14 @@ var ErrNoOrigin = errors.New("this checkout has no origin on a git host")
 type Checkout struct {
 	// Repo is its origin, and zero if it has none on a git host.
 	Repo repo.Repo
-	// Local is the checkout itself, as the repository of a sandbox with no git host.
+	// Local is the checkout itself, as the repository of a sandbox with no git host. A linked worktree counts as its main one.
 	Local repo.Repo
 	// Branch is empty when HEAD is detached.
 	Branch string
 
 	tree gitrun.Tree
+	// worktrees are all of this repository's, each as a sandbox may have stored it.
+	worktrees []repo.Repo
 }
 
 // Find returns the checkout that holds dir. With ErrNoOrigin, the rest of it is still set.
@@ -39,6 +42,15 @@ func Find(ctx context.Context, dir string) (Checkout, error) {
 		return Checkout{}, errors.New("this folder is not in a git checkout")
 	}
 	c := Checkout{Local: repo.Local(top), tree: gitrun.Tree(top)}
+	list, _ := c.tree.Lines(ctx, "worktree", "list", "--porcelain")
+	for _, line := range list {
+		if dir, ok := strings.CutPrefix(line, "worktree "); ok {
+			c.worktrees = append(c.worktrees, repo.Local(dir))
+		}
+	}
+	if slices.Contains(c.worktrees, c.Local) { // Not in a submodule, where git names its own folder.
+		c.Local = c.worktrees[0]
+	}
 	c.Branch, _ = c.tree.Run(ctx, "branch", "--show-current")
 	origin, err := c.tree.Run(ctx, "remote", "get-url", "origin")
 	if err != nil {
@@ -58,7 +70,9 @@ func Find(ctx context.Context, dir string) (Checkout, error) {
 func (c Checkout) Dir() string { return string(c.tree) }
 
 // Is reports whether r is this checkout, or its origin.
-func (c Checkout) Is(r repo.Repo) bool { return r != repo.Repo{} && (r == c.Repo || r == c.Local) }
+func (c Checkout) Is(r repo.Repo) bool {
+	return r != repo.Repo{} && (r == c.Repo || r == c.Local || slices.Contains(c.worktrees, r))
+}
 
 func (c Checkout) Has(ctx context.Context, commit string) bool {
 	_, ok := c.tree.Commit(ctx, commit)
@@ -84,6 +98,16 @@ func (c Checkout) Unpushed(ctx context.Context, ref string) (int, error) {
 func (c Checkout) Uncommitted(ctx context.Context) int {
 	files, _ := c.tree.Lines(ctx, "status", "--porcelain") // It is only told.
 	return len(files)
+}
+
+// Ignored lists the files that git ignores, among those that the patterns name. An agent cannot have committed one of them.
+func (c Checkout) Ignored(ctx context.Context, patterns []string) ([]string, error) {
+	args := []string{"ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"}
+	for _, pattern := range patterns {
+		args = append(args, ":(glob)"+pattern)
+	}
+	files, err := c.tree.Run(ctx, args...)
+	return strings.FieldsFunc(files, func(r rune) bool { return r == 0 }), err
 }
 
 // Place is what decides which repository a command means: --repo, and the checkout that the user is in.
@@ -138,7 +162,9 @@ func (p Place) Repository() (repo.Repo, error) {
 func (p Place) Any() repo.Repo { return cmp.Or(p.Named, p.Repo, p.Local) }
 
 // Excludes reports whether --repo names another repository than r.
-func (p Place) Excludes(r repo.Repo) bool { return p.Named != repo.Repo{} && p.Named != r }
+func (p Place) Excludes(r repo.Repo) bool {
+	return p.Named != repo.Repo{} && p.Named != r && (p.Named != p.Local || !slices.Contains(p.worktrees, r))
+}
 
 // Foreign reports whether the user is in a checkout of another repository than r, and has named none.
 func (p Place) Foreign(r repo.Repo) bool { return p.Named == repo.Repo{} && p.Dir() != "" && !p.Is(r) }

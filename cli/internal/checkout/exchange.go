@@ -3,61 +3,87 @@ package checkout
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
+
+	"cage.dev/cage/api/agentcmd"
 )
 
 // StandInDefault picks the branch that stands for the default one in a sandbox on
-// branch with no git host. Its errors say why the checkout cannot seed such a sandbox.
+// branch with no git host. Its error says why the checkout cannot seed such a sandbox.
 func (c Checkout) StandInDefault(ctx context.Context, branch, base string) (string, error) {
-	if shallow, _ := c.tree.Run(ctx, "rev-parse", "--is-shallow-repository"); shallow == "true" {
-		return "", errors.New("this checkout is shallow, and a sandbox with no git host needs its whole history")
-	}
 	for _, name := range []string{base, c.Branch, "main", "master"} {
-		if name != "" && name != branch && c.Has(ctx, "refs/heads/"+name) {
+		if name != "" && name != branch && c.Has(ctx, heads+name) {
 			return name, nil
 		}
+	}
+	if c.Branch == "" && branch != "main" && c.Has(ctx, "HEAD") { // As in a clone of one tag.
+		return "main", nil
 	}
 	return "", fmt.Errorf("this checkout has no commit on a branch other than %q to start from", branch)
 }
 
-// Bundle writes to a file the base and the branch, and no other history. head, from StandInDefault,
-// is at the base too, which may be a tag or a commit.
-func (c Checkout) Bundle(ctx context.Context, path, head, branch, base string) error {
-	start, ok := c.tree.Commit(ctx, "refs/heads/"+head)
-	if base != "" && base != head {
-		start, ok = c.tree.Commit(ctx, base)
-	}
-	if !ok {
-		return fmt.Errorf("the base %q is no branch, tag or commit of this checkout", cmp.Or(base, head))
-	}
-	// A bundle holds only refs that exist, and the user's must not move.
-	dir, err := os.MkdirTemp("", "cage-seed")
+const heads, tags = "refs/heads/", "refs/tags/"
+
+// Seed names the base and the branch, and no other history. The default branch is at the base too, which may be a tag or a commit.
+func (c Checkout) Seed(ctx context.Context, branch, base string) (agentcmd.History, error) {
+	head, err := c.StandInDefault(ctx, branch, base)
 	if err != nil {
-		return err
+		return agentcmd.History{}, err
 	}
-	defer os.RemoveAll(dir)
-	if _, err := c.tree.Run(ctx, "clone", "--quiet", "--bare", "--shared", "--template=", "--", ".", dir); err != nil {
-		return err
+	history := c.Branches(ctx, head, branch)
+	if history.Head = head; base == head || (base == "" && history.Refs[heads+head] != "") {
+		return history, nil
 	}
-	refs := []string{"refs/heads/" + head}
-	for _, ref := range []string{"refs/heads/" + branch, "refs/tags/" + base} {
-		if c.Has(ctx, ref) {
-			refs = append(refs, ref)
+	start, ok := c.tree.Commit(ctx, cmp.Or(base, "HEAD"))
+	if !ok {
+		return history, fmt.Errorf("the base %q is no branch, tag or commit of this checkout", base)
+	}
+	if history.Refs[heads+head] = start; !strings.HasPrefix(start, base) { // A tag, or such as origin/main.
+		tag, _ := c.tree.Run(ctx, "rev-parse", "--quiet", "--verify", tags+base)
+		history.Refs[tags+base] = cmp.Or(tag, start)
+	}
+	return history, nil
+}
+
+// Branches names those of the branches that the checkout has.
+func (c Checkout) Branches(ctx context.Context, names ...string) agentcmd.History {
+	history := agentcmd.History{Refs: map[string]string{}}
+	for _, name := range names {
+		if commit, ok := c.tree.Commit(ctx, heads+name); ok {
+			history.Refs[heads+name] = commit
 		}
 	}
-	commands := [][]string{{"update-ref", refs[0], start}}
-	if base != head && !c.Has(ctx, "refs/tags/"+base) && !strings.HasPrefix(start, base) { // Such as origin/main.
-		refs, commands = append(refs, "refs/tags/"+base), append(commands, []string{"update-ref", "refs/tags/" + base, start})
+	if path, err := c.tree.Run(ctx, "rev-parse", "--path-format=absolute", "--git-path", "shallow"); err == nil {
+		shallow, _ := os.ReadFile(path) // A whole clone has none.
+		history.Shallow = strings.Fields(string(shallow))
 	}
-	for _, args := range append(commands, append([]string{"bundle", "create", "--quiet", path}, refs...)) {
-		if _, err := c.tree.Run(ctx, append([]string{"--git-dir=" + dir}, args...)...); err != nil {
-			return err
+	return history
+}
+
+// Known returns the commits that the checkout has in common with a sandbox's history.
+func (c Checkout) Known(ctx context.Context, theirs agentcmd.History) (commits []string) {
+	for _, id := range theirs.Refs {
+		if commit, ok := c.tree.Commit(ctx, id); ok {
+			commits = append(commits, commit)
 		}
 	}
-	return nil
+	return commits
+}
+
+// Pack writes history for agentcmd.Receive, less what the commits in known reach.
+func (c Checkout) Pack(ctx context.Context, w io.Writer, history agentcmd.History, known []string) error {
+	revisions := slices.Concat(slices.Collect(maps.Values(history.Refs)), []string{"--not"}, known)
+	if err := json.NewEncoder(w).Encode(history); err != nil {
+		return err
+	}
+	return c.tree.Stream(ctx, strings.NewReader(strings.Join(revisions, "\n")+"\n"), w, "pack-objects", "--quiet", "--revs", "--delta-base-offset", "--stdout")
 }
 
 // Fetched says where Fetch put a branch.
@@ -72,7 +98,7 @@ type Fetched struct {
 // Fetch brings branch from source, a remote or a bundle, to REMOTE/BRANCH. It then moves
 // the local branch there, unless that would lose a commit or change a working tree.
 func (c Checkout) Fetch(ctx context.Context, source, remote, branch string) (Fetched, error) {
-	head, tracking := "refs/heads/"+branch, "refs/remotes/"+remote+"/"+branch
+	head, tracking := heads+branch, "refs/remotes/"+remote+"/"+branch
 	fetch := []string{"fetch", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"}
 	if _, err := c.tree.Run(ctx, append(fetch, source, "+"+head+":"+tracking)...); err != nil {
 		return Fetched{}, err

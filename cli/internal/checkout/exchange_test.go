@@ -1,9 +1,9 @@
 package checkout
 
 import (
+	"bytes"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -44,20 +44,30 @@ func TestASeedHoldsOnlyTheBaseAndTheBranch(t *testing.T) {
 		{"new", first, "main", "first"},
 		{"new", "up/develop", "main up/develop", "develop first"},
 	} {
-		path, received := filepath.Join(t.TempDir(), "seed"), t.TempDir()
-		head, err := here.StandInDefault(t.Context(), tt.branch, tt.base)
-		if err := errors.Join(err, here.Bundle(t.Context(), path, head, tt.branch, tt.base)); err != nil {
+		var sent bytes.Buffer
+		history, err := here.Seed(t.Context(), tt.branch, tt.base)
+		if err := errors.Join(err, here.Pack(t.Context(), &sent, history, nil)); err != nil {
 			t.Fatal(err)
 		}
+		received := t.TempDir()
 		git(received, "init", "--bare")
-		git(received, "fetch", path, "refs/*:refs/*")
+		_, pack, _ := bytes.Cut(sent.Bytes(), []byte("\n"))
+		if _, err := gitrun.Tree(received).Feed(t.Context(), bytes.NewReader(pack), "unpack-objects"); err != nil {
+			t.Fatal(err)
+		}
+		for name, id := range history.Refs {
+			git(received, "update-ref", name, id)
+		}
+		if stray := git(received, "fsck", "--unreachable"); stray != "" {
+			t.Errorf("%+v: it also sent %s", tt, stray)
+		}
 		refs := strings.Fields(git(received, "for-each-ref", "--format=%(refname:short)"))
 		commits := slices.Sorted(slices.Values(strings.Fields(git(received, "log", "--all", "--format=%s"))))
 		if strings.Join(refs, " ") != tt.refs || strings.Join(commits, " ") != tt.commits {
 			t.Errorf("%+v: got the refs %q and the commits %q", tt, refs, commits)
 		}
 	}
-	if err := here.Bundle(t.Context(), filepath.Join(t.TempDir(), "seed"), "main", "new", "nowhere"); err == nil || git(dir, "for-each-ref") != before {
+	if _, err := here.Seed(t.Context(), "new", "nowhere"); err == nil || git(dir, "for-each-ref") != before {
 		t.Errorf("a base that does not exist gives %v, or the user's refs have moved", err)
 	}
 }

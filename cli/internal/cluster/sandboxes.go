@@ -76,14 +76,21 @@ func (s Sandbox) Condition(kind string) metav1.Condition {
 }
 
 // Sandboxes lists the namespace's sandboxes, by repository and branch.
-func (c *Cluster) Sandboxes(ctx context.Context) ([]Sandbox, error) {
+func (c *Cluster) Sandboxes(ctx context.Context) ([]Sandbox, error) { return c.sandboxes(ctx, false) }
+
+// Caches lists those that the operator made to fill a cache. No command enters one.
+func (c *Cluster) Caches(ctx context.Context) ([]Sandbox, error) { return c.sandboxes(ctx, true) }
+
+func (c *Cluster) sandboxes(ctx context.Context, caches bool) ([]Sandbox, error) {
 	var list v1alpha1.AgentSandboxList
 	if err := c.List(ctx, &list, client.InNamespace(c.Namespace)); err != nil {
 		return nil, fmt.Errorf("list sandboxes: %w", err)
 	}
-	sandboxes := make([]Sandbox, len(list.Items))
+	sandboxes := []Sandbox{}
 	for i := range list.Items {
-		sandboxes[i] = Wrap(&list.Items[i])
+		if list.Items[i].IsCache() == caches {
+			sandboxes = append(sandboxes, Wrap(&list.Items[i]))
+		}
 	}
 	slices.SortStableFunc(sandboxes, func(a, b Sandbox) int {
 		return cmp.Or(cmp.Compare(a.Repo.String(), b.Repo.String()), cmp.Compare(a.Branch(), b.Branch()))

@@ -71,7 +71,7 @@ func (c *Cluster) deleteAndWait(ctx context.Context, object client.Object, kind 
 	if err := c.Delete(ctx, object, client.Preconditions{UID: &uid}); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete %q: %w", name, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	err := c.Until(ctx, func() (bool, error) {
 		err := c.Get(ctx, c.key(name), object)

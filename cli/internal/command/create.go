@@ -24,7 +24,7 @@ type sandboxFlags struct {
 
 func (f *sandboxFlags) register(e *env, flags *pflag.FlagSet) {
 	settingsFlags(flags, &f.Options)
-	flags.BoolVar(&f.Carry, "carry", false, "copy in your instructions, skills and commands for the agent, never your credentials")
+	flags.BoolVar(&f.Carry, "carry", false, "copy in your settings, hooks, instructions and skills for the agent, never your credentials")
 	flags.BoolVarP(&e.Yes, "yes", "y", false, "say yes to every question: accept .cage.yaml, adopt the branch, leave unpushed commits behind")
 	flags.BoolVar(&f.Adopt, "adopt", false, "go on from the branch as it is, whoever made it and whatever it started from")
 }
@@ -36,6 +36,7 @@ func settingsFlags(flags *pflag.FlagSet, o *spec.Options) {
 	flags.StringVar(&o.Network, "network", "", "`mode`: restrict-writes (default), allowlist or open")
 	flags.StringArrayVar(&o.Allow, "allow", nil, "`host` or *.suffix to allow (repeatable)")
 	flags.StringArrayVar(&o.Deny, "deny", nil, "`host` or *.suffix to deny (repeatable)")
+	flags.StringArrayVar(&o.Env, "env", nil, "variable to set in the sandbox, as `NAME=VALUE`, never a secret (repeatable)")
 	flags.StringVar(&o.Image, "image", "", "agent's image (`ref`), with a shell and git")
 	flags.StringVar(&o.CPU, "cpu", "", "most `cores` that the agent can use (default 2)")
 	flags.StringVar(&o.Memory, "memory", "", "most memory (`size`) that the agent can use (default 4Gi)")
@@ -54,7 +55,8 @@ func newCreate(e *env) *cobra.Command {
 		Use:   "create BRANCH",
 		Short: "Make a sandbox for a branch",
 		Long: `Make a sandbox for a branch, and return when it can be attached, with the repository
-at /workspace and the setup script done. Flags win over .cage.yaml and your configuration.
+at /workspace, its tools installed and the setup done.
+Flags win over .cage.yaml and your configuration.
 It asks before it takes over a branch with someone else's commits, starts without commits
 that you have not pushed, or uses a .cage.yaml that you have not accepted. It gets the
 workspace that "kubectl delete" left on that branch, and never one that "cage delete" keeps.

@@ -86,6 +86,25 @@ tree. The local branch moves only forwards, and only if it is not checked out.`,
 	}
 }
 
+func newPush(e *env) *cobra.Command {
+	return &cobra.Command{
+		Use:   "push BRANCH [OTHER-BRANCH...]",
+		Short: "Send this checkout's newer commits to a sandbox with no git host",
+		Long: `Send a sandbox that was made with --repo and a folder this checkout's version of the
+default branch, of the sandbox's own branch, and of any others that you name. They arrive
+as origin/NAME, and the workspace's files stay as they are. The sandbox's own branch
+moves only forwards.`,
+		Example: "  cage push experiment && cage exec experiment -- git rebase origin/main",
+		Args:    func(cmd *cobra.Command, args []string) error { return needs("BRANCH")(cmd, args[:min(len(args), 1)]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return e.onOwnSandbox(func(ctx context.Context, s sandbox.Sandbox) error {
+				sent, err := s.Push(ctx, args[1:])
+				return e.done(err, "Sandbox %q has fetched your %s.", s.Branch(), strings.Join(sent, " and "))
+			})(cmd, args[:1])
+		},
+	}
+}
+
 func newCp(e *env) *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
@@ -93,8 +112,8 @@ func newCp(e *env) *cobra.Command {
 		Short: "Copy a file or a folder into or out of a sandbox",
 		Long: `Copy a file or a folder into or out of a sandbox. One side is BRANCH:PATH, where PATH
 is relative to /workspace and may start with ~/. If a file that is there differs, it
-copies nothing without --force. It never copies a .git, or a link that could lead out
-of the target. It names the files that come out which a push could not have changed.`,
+copies nothing without --force. It never copies a secret in, a .git, or a link that could
+lead out of the target. It names the files that come out which a push could not have changed.`,
 		Example:    "  cage cp notes.md fix-login:\n  cage cp fix-login:coverage ./reports",
 		SuggestFor: []string{"copy"},
 		RunE: func(cmd *cobra.Command, args []string) error {

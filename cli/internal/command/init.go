@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,13 +15,15 @@ import (
 	"cage.dev/cage/cli/internal/checkout"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/project"
+	"cage.dev/cage/cli/internal/sandbox"
 	"cage.dev/cage/cli/internal/scaffold"
 	"cage.dev/cage/cli/internal/spec"
+	"cage.dev/cage/cli/internal/suggest"
 )
 
 type initFlags struct {
-	agent         string
-	force, dryRun bool
+	agent, test          string
+	force, dryRun, check bool
 }
 
 func newInit(e *env) *cobra.Command {
@@ -28,16 +31,23 @@ func newInit(e *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Write a locked-down .cage.yaml for this repository",
-		Long: `Write a .cage.yaml that allows only the package registries that this repository needs,
-as your own tools are set up to reach them. It imports domains from .claude/settings.json
-and services from a compose file, and lists what it left out. It runs
-nothing from the repository, and uses no network.`,
-		Example: "  cage init\n  cage init --agent codex --dry-run",
+		Long: `Write a .cage.yaml with this repository's tools, install commands and services, which
+allows only the hosts that those need. It reads lockfiles, version files, the compose
+file, devcontainer.json and .claude/settings.json, asks your own tools for their mirrors,
+and lists what it left out. It runs nothing from the repository, and uses no network.
+
+With --check it then makes a sandbox, runs the tests there, prints the rules that were
+missing, and removes the sandbox. It checks the file that is there, if there is one.`,
+		Example: "  cage init --check\n  cage init --check --test 'make test'\n  cage init --agent codex --dry-run",
+		Args:    cobra.MatchAll(cobra.NoArgs, apart("dry-run", "check", "test")),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return initProject(cmd.Context(), e, f) },
 	}
 	cmd.Flags().StringVar(&f.agent, "agent", "", "claude, codex, gemini or none (default: the one whose files the repository has, else claude)")
 	cmd.Flags().BoolVar(&f.force, "force", false, "replace an existing file")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "print the file, and write nothing")
+	cmd.Flags().BoolVar(&f.check, "check", false, "run the tests in a sandbox, and print the rules that were missing")
+	cmd.Flags().StringVar(&f.test, "test", "", "the `command` that runs the tests (default: the usual one for the project); implies --check")
+	cmd.Flags().BoolVarP(&e.Yes, "yes", "y", false, "with --check, accept the file without asking")
 	return cmd
 }
 
@@ -56,8 +66,10 @@ func initProject(ctx context.Context, e *env, f initFlags) error {
 		return hint.With(here.Fault, "run it in the repository's checkout")
 	}
 	path := filepath.Join(here.Dir(), project.FileName)
-	if _, err := os.Lstat(path); err == nil && !f.force && !f.dryRun {
-		return hint.With(fmt.Errorf("%s exists already", path), "see a new draft with --dry-run, or replace the file with --force")
+	_, missing := os.Lstat(path)
+	keep, check := missing == nil && !f.force && !f.dryRun, f.check || f.test != ""
+	if keep && !check {
+		return hint.With(fmt.Errorf("%s exists already", path), "try it with --check, see a new draft with --dry-run, or replace the file with --force")
 	}
 	draft, err := scaffold.Draft(ctx, scaffold.Options{Dir: here.Dir(), Environ: os.Environ(), Agent: agent})
 	if err != nil {
@@ -67,6 +79,16 @@ func initProject(ctx context.Context, e *env, f initFlags) error {
 		_, err := e.Out.Write(draft.Document)
 		return err
 	}
+	if !keep {
+		err = writeDraft(e, path, draft)
+	}
+	if err != nil || !check {
+		return e.done(err, "Read it, then run: cage config accept")
+	}
+	return checkProject(ctx, e, cmp.Or(f.test, draft.Test))
+}
+
+func writeDraft(e *env, path string, draft scaffold.Result) error {
 	if err := renameio.WriteFile(path, draft.Document, 0o644); err != nil { // It replaces a link, and never writes through one.
 		return fmt.Errorf("write %s: %w", project.FileName, err)
 	}
@@ -80,6 +102,34 @@ func initProject(ctx context.Context, e *env, f initFlags) error {
 		e.Say("  %s", line)
 	}
 	e.Say("Wrote %s. It is not accepted yet: it was made from files that an agent can edit.", path)
-	e.Say("Read it, then run: cage config accept")
 	return nil
+}
+
+func checkProject(ctx context.Context, e *env, test string) error {
+	if test == "" {
+		return hint.Usage(hint.With(errors.New("cage does not know how this project is tested"), "name the command with --test"))
+	}
+	planner, err := e.planner(ctx)
+	if err != nil {
+		return err
+	}
+	planner.Place.Named = planner.Place.Any() // A checkout with no origin serves as it is.
+	request, err := planner.NewBranch(ctx, sandbox.CheckBranch())
+	if err != nil {
+		return err
+	}
+	p, err := planner.Plan(ctx, request)
+	if err != nil {
+		return err
+	}
+	svc, err := e.connectTo(ctx, e.selection(), planner)
+	if err != nil {
+		return err
+	}
+	records, err := svc.Check(ctx, p, test)
+	if rules := suggest.Rules(request.Repo, records); len(rules) > 0 {
+		e.Say("These rules were missing. Add those that you know to %s, and check again:", project.FileName)
+		fmt.Fprint(e.Out, scaffold.Grants(rules))
+	}
+	return e.done(err, "The tests pass in a sandbox.")
 }

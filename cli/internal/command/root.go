@@ -87,9 +87,9 @@ Start here, in your project's checkout:
 	}{
 		{"Sandboxes", []builder{newCreate, newRun, newAttach, newShell, newExec, newStop, newStart, newResize, newDelete, newRestore, newSetup, newWorkspaces}},
 		{"Seeing", []builder{newList, newDescribe, newLogs, newVerify}},
-		{"Work in and out", []builder{newDiff, newPull, newCp, newPortForward, newSSHConfig, newSSHProxy}},
+		{"Work in and out", []builder{newDiff, newPull, newPush, newCp, newPortForward, newSSHConfig, newSSHProxy}},
 		{"Settings, rules and credentials", []builder{newInit, newConfig, newAuth, newAllow, newDeny, newAllowSecret}},
-		{"Instances", []builder{newUp, newStatus, newDown, newDestroy, newInstances, newDoctor, newImage, newInstall, newUninstall, newConnect, newDisconnect}},
+		{"Instances", []builder{newUp, newStatus, newDown, newDestroy, newInstances, newDoctor, newImage, newCache, newInstall, newUninstall, newConnect, newDisconnect}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, build := range group.commands {

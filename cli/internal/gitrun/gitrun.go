@@ -25,20 +25,30 @@ func (t Tree) Run(ctx context.Context, args ...string) (string, error) {
 
 // Feed is Run with input.
 func (t Tree) Feed(ctx context.Context, input io.Reader, args ...string) (string, error) {
+	var out strings.Builder
+	if err := t.Stream(ctx, input, &out, args...); err != nil {
+		return "", err
+	}
+	return strings.TrimSuffix(out.String(), "\n"), nil
+}
+
+// Stream is Feed for output of any size.
+func (t Tree) Stream(ctx context.Context, input io.Reader, out io.Writer, args ...string) error {
+	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Dir, cmd.Stdin = string(t), input
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = string(t), input, out, &stderr
 	cmd.WaitDelay = time.Second // A helper of git's can outlive it, and hold its output open.
 	// Options such as --git-dir=DIR come before the command's name.
 	name := args[max(0, slices.IndexFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "-") && !strings.Contains(arg, "=") }))]
 	cmd.Env = append(os.Environ(), "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C")
-	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {
-		return "", fmt.Errorf("git %s: %s", name, strings.Join(strings.Fields(string(exit.Stderr)), " "))
+	switch err := cmd.Run(); {
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	case stderr.Len() > 0:
+		return fmt.Errorf("git %s: %s", name, strings.Join(strings.Fields(stderr.String()), " "))
+	default:
+		return fmt.Errorf("git %s: %w", name, err)
 	}
-	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return "", fmt.Errorf("git %s: %w", name, err)
-	}
-	return strings.TrimSuffix(string(out), "\n"), nil
 }
 
 // Lines is Run for output with one item a line.

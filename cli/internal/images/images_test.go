@@ -113,7 +113,7 @@ func TestArchivesHoldTheirFiles(t *testing.T) {
 		"operator": "usr/local/bin/cage-operator",
 		"sidecar": `usr/local/bin/cage-agent usr/local/bin/cage-egress usr/local/bin/cage-dispatcher usr/local/bin/cage-gate
 			usr/share/doc/cage-gate/copyright debian`,
-		"agent": "etc/profile.d/cage.sh usr/local/bin/gh usr/bin/gh debian",
+		"agent": "usr/local/bin/gh etc/chromium.d/cage etc/mise/config.toml etc/npmrc etc/profile.d/cage.sh usr/local/bin/corepack usr/bin/gh debian",
 	}
 	for _, image := range build(t, newOptions(t)).All() {
 		var archive bytes.Buffer

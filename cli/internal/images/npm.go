@@ -24,13 +24,22 @@ import (
 // npmPrefix is where the agents' packages go in the image.
 const npmPrefix = "/usr/local"
 
-// agentPackages are the npm packages of the agents that cage knows.
+// mise comes from its makers' own package. The checksum is that of the program for amd64.
+const (
+	miseVersion = "2026.9.15"
+	miseSHA256  = "09ea631d6f3e7031d63606a0892dc4c796f9fb57f493bc45937f9f7113c88216"
+)
+
+// npmArch is this machine's architecture, as npm's packages name it.
+func npmArch() string { return strings.Replace(runtime.GOARCH, "amd64", "x64", 1) }
+
+// agentPackages are the npm packages of mise and of the agents that cage knows.
 type agentPackages []string
 
 const agentPackagesName = "npm"
 
 func builtInAgents() agentPackages {
-	var packages agentPackages
+	packages := agentPackages{"@jdxcode/mise-linux-" + npmArch() + "@" + miseVersion}
 	for _, name := range profile.Names() {
 		packages = append(packages, profile.BuiltIn(name).Package)
 	}
@@ -69,17 +78,45 @@ func (p agentPackages) install(ctx context.Context, w io.Writer, scratch string,
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("npm install: %w: %s", err, strings.Join(strings.Fields(string(out)), " "))
 	}
-	if err := linkClaude(prefix); err != nil {
+	if err := errors.Join(checkMise(prefix), linkClaude(prefix), pinNode(prefix)); err != nil {
 		return err
 	}
 	return archiveTree(w, root)
 }
 
+func checkMise(prefix string) error {
+	program, err := os.Open(filepath.Join(prefix, "bin", "mise"))
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	sum, _, err := v1.SHA256(program)
+	if err == nil && runtime.GOARCH == "amd64" && sum.Hex != miseSHA256 {
+		return errors.New("mise does not match its pinned checksum")
+	}
+	return err
+}
+
+// pinNode makes the agents that are scripts run on the image's Node.js, whichever version the project has.
+func pinNode(prefix string) error {
+	for _, name := range []string{"codex", "gemini"} {
+		path := filepath.Join(prefix, "bin", name)
+		script, err := os.ReadFile(path)
+		first, rest, _ := strings.Cut(string(script), "\n")
+		if err == nil {
+			err = os.WriteFile(path, []byte(strings.Replace(first, " node", " /usr/bin/node", 1)+"\n"+rest), 0)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // linkClaude does what Claude Code's install script would: it points the command at the native program.
 func linkClaude(prefix string) error {
-	arch := strings.Replace(runtime.GOARCH, "amd64", "x64", 1)
 	const packages = "/node_modules/@anthropic-ai/claude-code"
-	link, native := filepath.Join(prefix, "bin", "claude"), "../lib"+packages+packages+"-linux-"+arch+"/claude"
+	link, native := filepath.Join(prefix, "bin", "claude"), "../lib"+packages+packages+"-linux-"+npmArch()+"/claude"
 	if _, err := os.Stat(filepath.Join(prefix, "bin", native)); err != nil {
 		return fmt.Errorf("npm left out Claude Code's native program: %w", err)
 	}

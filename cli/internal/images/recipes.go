@@ -2,10 +2,13 @@ package images
 
 import (
 	"archive/tar"
+	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"path/filepath"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sync/errgroup"
@@ -16,17 +19,6 @@ import (
 
 const (
 	nonRoot = "65532:65532"
-
-	// Debian's /etc/profile resets PATH in every login shell, tmux's included.
-	loginPath = `for dir in "$HOME/.local/bin" ` + layout.KitBinDir + `; do
-	case ":$PATH:" in
-	*":$dir:"*) ;;
-	*) PATH="$dir:$PATH" ;;
-	esac
-done
-unset dir
-export PATH
-`
 
 	gateNotice = `cage-gate links TruffleHog (https://github.com/trufflesecurity/trufflehog), and is
 licensed under the GNU Affero General Public License, version 3:
@@ -54,11 +46,44 @@ func agentSystem() system {
 		name:  "agent",
 		suite: "trixie", // Gemini CLI needs Node.js 20.
 		packages: []string{
-			"bash", "ca-certificates", "curl", "g++", "gcc", "git", "git-lfs", "jq", "less", "libc6-dev", "make", "ncurses-term",
-			"netcat-openbsd", "nodejs", "npm", "openssl", "procps", "python3", "python3-pip", "python3-venv", "ripgrep", "tmux",
+			"bash", "ca-certificates", "curl", "file", "git", "git-lfs", "jq", "less", "locales", "nano", "ncurses-term", "netcat-openbsd",
+			"openssl", "patch", "procps", "ripgrep", "tmux", "tzdata", "vim-tiny", "wget", "bzip2", "unzip", "xz-utils", "zip", "zstd",
+			"iproute2", "lsof", "psmisc", "rsync",
+			"nodejs", "npm", "pipx", "python-is-python3", "python3", "python3-pip", "python3-venv",
+			// What native modules of Node, Python, Ruby and Rust most often build with.
+			"g++", "gcc", "libc6-dev", "libffi-dev", "libssl-dev", "libyaml-dev", "make", "pkgconf", "python3-dev", "zlib1g-dev",
 		},
 		accounts: []account{{name: "agent", id: layout.AgentUID, home: layout.HomeDir, shell: "/bin/bash"}},
 	}
+}
+
+// agentFS holds the settings that make the image's tools work for a user who is not root.
+//
+//go:embed agentfs
+var agentFS embed.FS
+
+func agentFilesLayer() (v1.Layer, error) {
+	entries := []entry{
+		{header: tar.Header{Typeflag: tar.TypeSymlink, Name: layout.BinDir + "/gh", Linkname: layout.AgentBinary, Mode: 0o777}},
+		ownedDir(layout.HomeDir, layout.AgentUID),
+		ownedDir(layout.WorkspaceDir, layout.AgentUID),
+	}
+	err := fs.WalkDir(agentFS, ".", func(name string, d fs.DirEntry, err error) error {
+		if err != nil || d.IsDir() {
+			return err
+		}
+		text, err := agentFS.ReadFile(name)
+		file := textFile(strings.TrimPrefix(name, "agentfs"), string(text))
+		if path.Dir(file.header.Name) == layout.BinDir {
+			file.header.Mode = 0o755
+		}
+		entries = append(entries, file)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return entriesLayer(entries...)
 }
 
 type programs struct {
@@ -92,12 +117,7 @@ func loadPrograms(o Options) (programs, error) {
 // changing: a changed layer makes the node unpack all those above it again.
 func compose(p programs, sidecarBase, agentBase, agents v1.Layer) (Set, error) {
 	notice, noticeErr := entriesLayer(textFile("/usr/share/doc/cage-gate/copyright", gateNotice))
-	agentFiles, filesErr := entriesLayer(
-		textFile("/etc/profile.d/cage.sh", loginPath),
-		entry{header: tar.Header{Typeflag: tar.TypeSymlink, Name: layout.BinDir + "/gh", Linkname: layout.AgentBinary, Mode: 0o777}},
-		ownedDir(layout.HomeDir, layout.AgentUID),
-		ownedDir(layout.WorkspaceDir, layout.AgentUID),
-	)
+	agentFiles, filesErr := agentFilesLayer()
 	if err := errors.Join(noticeErr, filesErr); err != nil {
 		return Set{}, err
 	}
@@ -119,9 +139,9 @@ func compose(p programs, sidecarBase, agentBase, agents v1.Layer) (Set, error) {
 	set.Agent, errs[3] = assemble("agent", v1.Config{
 		Cmd: []string{"/bin/bash"},
 		Env: []string{
-			"PATH=" + layout.KitBinDir + ":" + layout.HomeDir + "/.local/bin:" + hosttool.SystemPath,
+			"PATH=" + layout.KitBinDir + ":" + layout.HomeDir + "/.local/bin:" + layout.ShimDir + ":" + hosttool.SystemPath,
 			"HOME=" + layout.HomeDir,
-			"LANG=C.UTF-8",
+			"LANG=C.UTF-8", "USER=agent", "LOGNAME=agent",
 		},
 		User:       fmt.Sprintf("%d:%[1]d", layout.AgentUID),
 		WorkingDir: layout.WorkspaceDir,

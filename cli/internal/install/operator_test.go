@@ -42,7 +42,22 @@ func TestTheOperatorCanDeleteOnlyVolumesThatAUserMarked(t *testing.T) {
 		return refused(request{"DELETE", volumes + "/in-use", dryRun}) && !refused(request{"DELETE", volumes + "/marked", dryRun}), nil
 	}))
 	const spec = `"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"1Gi"}}}`
+	const sandboxes = "/apis/cage.dev/v1alpha1/namespaces/default/agentsandboxes"
+	sandbox := func(name, labels string) string {
+		return `{"apiVersion":"cage.dev/v1alpha1","kind":"AgentSandbox","metadata":{"name":"` + name + `","labels":{` + labels + `}},
+			"spec":{"repo":"https://github.com/acme/app","branch":"fix"}}`
+	}
+	for name, labels := range map[string]map[string]string{"work": nil, "cache": {v1alpha1.CacheLabel: "a"}} {
+		must(t, admin.Create(t.Context(), &v1alpha1.AgentSandbox{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: labels},
+			Spec:       v1alpha1.AgentSandboxSpec{Repo: "https://github.com/acme/app", Branch: "fix"},
+		}))
+	}
 	for r, want := range map[request]bool{
+		{"POST", sandboxes, sandbox("new", "")}:                                                                                       true,
+		{"POST", sandboxes, sandbox("new", `"cage.dev/cache":"a"`)}:                                                                   false,
+		{"DELETE", sandboxes + "/work", dryRun}:                                                                                       true,
+		{"DELETE", sandboxes + "/cache", dryRun}:                                                                                      false,
 		{"PATCH", volumes + "/in-use", `{"metadata":{` + mark + `}}`}:                                                                 true,
 		{"PATCH", volumes + "/marked", `{"metadata":{` + mark + `}}`}:                                                                 true,
 		{"POST", volumes, `{"metadata":{"name":"new",` + mark + `},` + spec + `}`}:                                                    true,

@@ -39,7 +39,7 @@ func Prove(ctx context.Context, c *cluster.Cluster) (err error) {
 		return err
 	}
 	defer func() {
-		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), delayTimeout)
 		defer cancel()
 		err = errors.Join(err, removeTrial(cleanup, c, s))
 	}()

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"cage.dev/cage/api/profile"
+	"cage.dev/cage/cli/internal/carry"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/project"
 	"cage.dev/cage/cli/internal/spec"
@@ -77,4 +78,22 @@ func readProfile(file io.Reader) (*profile.Profile, error) {
 		return nil, fmt.Errorf("it is larger than %d KiB", maxProfile>>10)
 	}
 	return profile.Parse(document)
+}
+
+// checkEnv refuses a secret in the variables that the user gave. The agent can read those of the repository's file anyway.
+func checkEnv(settings *project.Layer, own []profile.Variable) error {
+	if len(own) == 0 {
+		return nil
+	}
+	scanner, err := carry.Scanner(settings.Secrets, nil)
+	if err != nil {
+		return err
+	}
+	for _, v := range own {
+		if found := scanner.Bytes([]byte(v.Name + "=" + v.Value)); len(found) > 0 {
+			return hint.With(fmt.Errorf("%s: %s holds a secret (%s), which the agent could read", settings.Where("env", v.Name), v.Name, found[0].Rule),
+				"%s", carry.AsCredential(v.Name))
+		}
+	}
+	return nil
 }

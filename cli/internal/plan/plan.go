@@ -5,6 +5,7 @@ package plan
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/v1alpha1"
@@ -113,6 +114,9 @@ func (pl Planner) merge(request Request, own *project.Layer, file File) (Plan, e
 	}
 	settings, err := files.WithFlags(flags, request.Repo)
 	if err != nil {
+		return Plan{}, err
+	}
+	if err := checkEnv(settings, slices.Concat(own.Env, flags.Env)); err != nil {
 		return Plan{}, err
 	}
 	object := request.Object.DeepCopy()

@@ -17,7 +17,15 @@ const (
 type File struct {
 	// Packages are Debian packages to add to the default image.
 	Packages []string `json:"packages,omitempty"`
+	Personal
 	v1alpha1.AgentSandboxSpec
+}
+
+// Personal says which of the user's files a new sandbox gets. Only their own configuration sets it.
+type Personal struct {
+	Carry    bool     `json:"carry,omitempty"`
+	Dotfiles []string `json:"dotfiles,omitempty"`
+	Copy     []string `json:"copy,omitempty"`
 }
 
 // Layer is a file's settings, or those of several, each with the place that it came from.

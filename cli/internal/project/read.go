@@ -10,6 +10,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"cage.dev/cage/api/plain"
+	"cage.dev/cage/api/v1alpha1"
+	"cage.dev/cage/cli/internal/toolchain"
 )
 
 // reader checks a tree against the schema, and gives each value its canonical form.
@@ -55,11 +57,17 @@ func (r reader) read(y *yaml.Node, s schema, path string) (*node, error) {
 }
 
 func (r reader) readObject(y *yaml.Node, s schema, path string) (*node, error) {
+	if s.MaxProperties != nil && int64(len(y.Content)/2) > *s.MaxProperties {
+		return nil, r.at(y).errorf("%s has more than %d keys", path, *s.MaxProperties)
+	}
 	n, lines := newObject(r.at(y)), map[string]int{}
 	for pair := range slices.Chunk(y.Content, 2) {
 		key, at := pair[0].Value, r.at(pair[0])
 		if key == "environment" && isEnv(join(path, "env")) { // As in a compose file.
 			key = "env"
+		}
+		if path == "tools" {
+			key = toolchain.Name(key)
 		}
 		field, known := s.Properties[key]
 		if s.AdditionalProperties != nil {
@@ -77,6 +85,12 @@ func (r reader) readObject(y *yaml.Node, s schema, path string) (*node, error) {
 		value, err := r.read(pair[1], field, join(path, key))
 		if err != nil {
 			return nil, err
+		}
+		if path == "tools" {
+			value.text = strings.TrimPrefix(strings.TrimSuffix(value.text, ".x"), "v")
+			if err := v1alpha1.CheckTool(key, value.text); err != nil {
+				return nil, at.errorf("tools: %w", err)
+			}
 		}
 		if value != nil && (value.kind != objectKind || len(value.fields) > 0) {
 			n.fields[key] = value
@@ -128,6 +142,8 @@ func (r reader) wrongType(y *yaml.Node, s schema, path string) error {
 	switch keys := slices.Sorted(maps.Keys(s.Properties)); {
 	case strings.HasSuffix(path, "env[]"):
 		want = "NAME=VALUE, since cage copies nothing from your environment"
+	case path == "tools":
+		want = "names and versions, such as {node: 22, python: 3.12}"
 	case s.Type == "array" && y.Kind == yaml.ScalarNode:
 		want = "a list: write [" + quote(y.Value) + "]"
 	case s.Type == "array":

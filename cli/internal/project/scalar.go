@@ -3,6 +3,7 @@ package project
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -131,6 +132,12 @@ func canonicalText(text, path string) (string, error) {
 	switch strings.NewReplacer("network.allow[]", "rule", "network.deny[]", "rule").Replace(path) {
 	case "agent.name", "services[].name":
 		return strings.ToLower(text), nil
+	case "dotfiles[]", "copy[]":
+		name := filepath.Clean(strings.TrimPrefix(strings.TrimPrefix(text, "~/"), "$HOME/"))
+		if !filepath.IsLocal(name) || name == "." || name == "~" {
+			return "", fmt.Errorf("%s is not a path inside the folder that it is copied from", quote(text))
+		}
+		return name, nil
 	case "base":
 		return text, repo.CheckBranch(text)
 	case "packages[]":

@@ -23,6 +23,8 @@ func ownOnly(path string) string {
 		return `nothing in a repository can switch a finding off: use "cage allow-secret"`
 	case "pod.imagePullSecrets":
 		return "a pull secret is a credential, and is granted to no repository: name it in your own configuration"
+	case "carry", "dotfiles", "copy":
+		return "a repository cannot choose which of your files a sandbox gets: set it in ~/.config/cage/config.yaml"
 	}
 	return ""
 }
@@ -66,10 +68,15 @@ func fileSchema() (schema, error) {
 		Type: "integer", Minimum: new(1.0), Maximum: new(float64(Version)),
 		Description: "Version is the file's format. Default: 1.",
 	}
-	s.Properties["packages"] = schema{
-		Type: "array", XListType: new("set"), MaxItems: new(int64(images.MaxPackages)),
-		Items:       &apiextensionsv1.JSONSchemaPropsOrArray{Schema: &schema{Type: "string"}},
-		Description: "Packages are Debian packages to add to the default image. Default: none.",
+	set := func(most int64, description string) schema {
+		items := &apiextensionsv1.JSONSchemaPropsOrArray{Schema: &schema{Type: "string"}}
+		return schema{Type: "array", XListType: new("set"), MaxItems: &most, Items: items, Description: description + " Default: none."}
+	}
+	s.Properties["packages"] = set(images.MaxPackages, "Packages are Debian packages to add to the default image.")
+	s.Properties["dotfiles"] = set(100, "Dotfiles are files and folders of your home folder that a new sandbox gets. Only in your own configuration.")
+	s.Properties["copy"] = set(100, "Copy lists ignored files of your checkout, such as .env, that a new sandbox gets. Only in your own configuration.")
+	s.Properties["carry"] = schema{
+		Type: "boolean", Description: "Carry gives a new sandbox your agent's settings, as --carry does. Only in your own configuration. Default: false.",
 	}
 	return s, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,7 +21,7 @@ var ErrUnchanged = errors.New("has these settings already")
 
 type Applied struct {
 	Change
-	// NewSetup says that the sandbox has a setup script which has not run.
+	// NewSetup says that the sandbox has a setup script which has not run, or other tools.
 	NewSetup bool
 }
 
@@ -55,7 +56,7 @@ func (s Sandbox) Apply(ctx context.Context, flags spec.Options) (Applied, error)
 		}
 		return nil
 	})
-	return Applied{change, after.Setup != "" && after.Setup != before.Setup}, err
+	return Applied{change, (after.Setup != "" && after.Setup != before.Setup) || !maps.Equal(after.Tools, before.Tools)}, err
 }
 
 // wantedSpec returns the plan for a new sandbox, and s's spec under that plan. It tells the user what s keeps.

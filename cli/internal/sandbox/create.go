@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
@@ -24,7 +25,7 @@ const maxBaseFiles = 2
 type CreateOptions struct {
 	// Adopt goes on from a branch or a workspace that exists already.
 	Adopt bool
-	// Carry copies the user's own instructions and skills for the agent.
+	// Carry copies the user's own settings for the agent, whatever their configuration says.
 	Carry   bool
 	Timeout time.Duration
 	// Ready is called once the sandbox can be attached, before its setup script has ended.
@@ -40,7 +41,7 @@ type creation struct {
 	reused bool
 }
 
-// Create makes a sandbox, copies the user's git identity and waits for the setup script. With ErrSetup, the sandbox is usable.
+// Create makes a sandbox, copies the user's files and git identity in, and waits for the setup. With ErrSetup, the sandbox is usable.
 func (svc *Service) Create(ctx context.Context, p plan.Plan, o CreateOptions) (Sandbox, error) {
 	for accepted := 1; ; accepted++ {
 		c := &creation{Sandbox: Sandbox{cluster.Wrap(p.Object.DeepCopy()), svc}, CreateOptions: o, plan: p}
@@ -114,6 +115,9 @@ func (c *creation) submit(ctx context.Context) error {
 		return err
 	}
 	s.Namespace = api.Namespace
+	if c.bringsFiles() {
+		metav1.SetMetaDataAnnotation(&s.ObjectMeta, v1alpha1.AwaitsFilesAnnotation, "true")
+	}
 	switch err := api.Create(ctx, s.AgentSandbox); {
 	case apierrors.IsAlreadyExists(err):
 		return exists
@@ -159,6 +163,11 @@ func (c *creation) finish(ctx context.Context) error {
 		user.Say("The sandbox that was deleted from this branch is still kept: %s", c.svc.Cage("workspaces", "--deleted"))
 	}
 	c.sayLeftBehind(ctx)
+	if c.bringsFiles() {
+		if err := c.copyOwnFiles(ctx); err != nil {
+			return err
+		}
+	}
 	var disk sync.WaitGroup
 	disk.Go(func() { s.checkDisk(ctx) })
 	err := s.copyIdentity(ctx)
@@ -166,14 +175,5 @@ func (c *creation) finish(ctx context.Context) error {
 	if err != nil {
 		user.Warn("your git name and email were not copied in: %v", err)
 	}
-	if c.Carry {
-		if err := s.carry(ctx, c.plan.Object.Spec.Agent.Profile); err != nil {
-			return err
-		}
-	}
-	if s.Spec.Setup == "" {
-		return nil
-	}
-	user.Say("Running the setup script.")
-	return s.followSetup(ctx, user.Log())
+	return c.setUp(ctx)
 }

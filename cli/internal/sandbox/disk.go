@@ -45,6 +45,9 @@ func (svc *Service) warnOfDisk(ctx context.Context, s cluster.Sandbox, what stri
 		double := resource.NewQuantity(2*size.Value(), resource.BinarySI)
 		svc.User.Say("If the node's own disk has room, grow it with: %s", svc.Cage("resize", s.Branch(), double.String(), "--repo", s.Repo.URL()))
 	}
+	if caches, _ := svc.Cluster.Caches(ctx); len(caches) > 0 {
+		svc.User.Say("Caches take up room on that disk (%d now). To remove them: %s", len(caches), svc.Cage("cache", "clear"))
+	}
 	deleted, _ := svc.Cluster.Deleted(ctx) // The warning stands without them.
 	live, _ := svc.Cluster.Sandboxes(ctx)
 	if len(deleted) > 0 {

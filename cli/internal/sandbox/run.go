@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,8 +14,10 @@ import (
 	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/api/v1alpha1"
+	"cage.dev/cage/cli/internal/carry"
 	"cage.dev/cage/cli/internal/cluster"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/plan"
@@ -65,7 +68,7 @@ func (svc *Service) sandboxFor(ctx context.Context, request plan.Request, o RunO
 		return Sandbox{}, err
 	}
 	ours := slices.DeleteFunc(all, func(s cluster.Sandbox) bool {
-		return s.Spec.Branch != flags.Branch || (s.Repo != request.Repo && s.Repo != svc.Place.Local)
+		return s.Spec.Branch != flags.Branch || (s.Repo != request.Repo && (!s.Repo.IsLocal() || !svc.Place.Is(s.Repo)))
 	})
 	if len(ours) == 0 {
 		return svc.createToRun(ctx, request, o)
@@ -80,7 +83,12 @@ func (svc *Service) sandboxFor(ctx context.Context, request plan.Request, o RunO
 	if err := s.ensureStarted(ctx); err != nil || !o.Carry {
 		return s, err
 	}
-	return s, s.carry(ctx, flags.Agent.Profile)
+	agent := cmp.Or(flags.Agent.Profile, profile.BuiltIn(string(s.Spec.Agent.Name))) // It lists files to copy, so it never comes from the cluster.
+	if agent == nil {
+		return s, nil
+	}
+	count, err := s.copyStaged(ctx, "~/", func(stage *carry.Stage) error { return stage.AddHome(ctx, svc.Home, agent.Carry, agent) })
+	return s, s.copied(count, err)
 }
 
 func (svc *Service) createToRun(ctx context.Context, request plan.Request, o RunOptions) (Sandbox, error) {

@@ -1,28 +1,21 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"cage.dev/cage/api/agentcmd"
-	"cage.dev/cage/api/layout"
-	"cage.dev/cage/api/profile"
-	"cage.dev/cage/cli/internal/carry"
+	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/hint"
 )
 
 // ErrSetup marks a failure that leaves the sandbox usable.
 var ErrSetup = errors.New("is not set up")
 
-// Setup copies the setup script's output to out until it ends. It runs the script if this version has not run, or again.
+// Setup copies the setup's output to out until it ends. It runs the setup if this version has not run, or again.
 func (s Sandbox) Setup(ctx context.Context, out io.Writer, again bool) error {
-	if s.Spec.Setup == "" {
-		return hint.With(fmt.Errorf("sandbox %q has no setup script", s.Branch()), "add one to .cage.yaml, then run: %s", s.svc.Cage("config", "apply", s.Branch()))
-	}
 	var args []string
 	if again {
 		args = []string{agentcmd.Again}
@@ -38,35 +31,18 @@ func (s Sandbox) followSetup(ctx context.Context, out io.Writer, args ...string)
 	return nil
 }
 
-// copyIdentity makes the sandbox's commits the user's. It copies those two settings and no other.
-func (s Sandbox) copyIdentity(ctx context.Context) error {
-	const script = `[ -z "$1" ] || git config --global user.name "$1"; [ -z "$2" ] || git config --global user.email "$2"`
-	name, email := s.svc.Place.Identity(ctx)
-	if name == "" && email == "" {
+// setUp waits for a new sandbox's setup. What only the project's files ask for may fail with a warning: the user has asked for nothing.
+func (c *creation) setUp(ctx context.Context) error {
+	asked := c.Spec.Setup != "" || len(c.Spec.Tools) > 0
+	if c.Spec.Setup != "" {
+		c.svc.User.Say("Running the setup script.")
+	} else if !asked && c.Status.Agent != nil && c.Condition(v1alpha1.ConditionSetUp).Reason == "" {
+		return nil // It has said that it has nothing to do.
+	}
+	err := c.followSetup(ctx, c.svc.User.Log(), agentcmd.IfAny)
+	if err != nil && !asked && ctx.Err() == nil {
+		c.svc.User.Warn("%v; %s", err, hint.Of(err))
 		return nil
 	}
-	return s.call(ctx, layout.AgentContainer, nil, nil, agentcmd.Exec, "sh", "-ec", script, "-", name, email)
-}
-
-// carry copies what the agent's profile lists from the user's home folder. The
-// list is that of own or of a built-in profile, and never comes from the cluster.
-func (s Sandbox) carry(ctx context.Context, own *profile.Profile) error {
-	p := cmp.Or(own, profile.BuiltIn(string(s.Spec.Agent.Name)))
-	if p == nil {
-		return nil
-	}
-	staging, err := os.MkdirTemp("", "cage-carry")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(staging)
-	count, err := carry.Stage(s.svc.Home, p.Carry, staging, func(name, why string) { s.svc.User.Warn("left out ~/%s: %s", name, why) })
-	if err == nil {
-		err = s.copyIn(ctx, staging+"/.", "~", true)
-	}
-	if err != nil {
-		return fmt.Errorf("copy your agent's configuration in: %w", err)
-	}
-	s.svc.User.Say("Copied in %d file(s) of yours.", count)
-	return nil
+	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,7 +26,6 @@ func (d *drafter) cargo(context.Context) {
 	if !d.uses("Cargo", "Cargo.toml") {
 		return
 	}
-	d.addPackage("Cargo", "cargo")
 	home := cmp.Or(d.machine.getenv("CARGO_HOME"), filepath.Join(d.machine.getenv("HOME"), ".cargo"))
 	downloads := d.cargoDownloads(home)
 	replaced := false
@@ -57,19 +55,13 @@ func (d *drafter) cargo(context.Context) {
 			if address := downloads[name]; ok && address != "" {
 				d.allowMirror(file.source, address, file.from)
 			}
-			if delete(downloads, name); ok && file.from == chosen {
+			if ok && file.from == chosen {
 				d.leave("%s: %s has a rule, but only the repository's .cargo/config.toml can tell Cargo to use it", file.source, m.host)
 			}
 		}
 	}
-	if !replaced && len(downloads) == 0 {
-		d.leave(`Cargo's default hosts: only its cache names them; run "cargo fetch" in a project that you trust, and try again`)
-	}
 	if !replaced {
-		for _, host := range slices.Sorted(maps.Keys(downloads)) {
-			d.allowMirror("Cargo, from its cache", "https://"+host, public)
-			d.allowMirror("Cargo, from its cache", downloads[host], public)
-		}
+		d.allowReads("Cargo's default", "index.crates.io", "static.crates.io")
 	}
 }
 

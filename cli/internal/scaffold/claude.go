@@ -62,7 +62,7 @@ func (d *drafter) importClaude() {
 		d.leave("%s: it cannot be read: %v", claudeFile, err)
 		return
 	}
-	d.Found = append(d.Found, claudeFile)
+	d.found(claudeFile)
 	network := settings.Sandbox.Network
 	fetches, otherAllows := fetchDomains(settings.Permissions.Allow)
 	asked, otherAsks := fetchDomains(settings.Permissions.Ask)

@@ -29,11 +29,17 @@ type composeFile struct {
 	keys map[string][]string
 }
 
-func (d *drafter) importCompose(ctx context.Context) {
+func (d *drafter) importCompose(ctx context.Context, dev devContainer) {
 	names := []string{"compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"}
 	var queue []string
+	var own []types.ServiceConfig
 	if i := slices.IndexFunc(names, d.repo.has); i >= 0 {
 		queue = append(queue, names[i])
+	}
+	for _, name := range dev.DockerComposeFile[:min(len(dev.DockerComposeFile), maxAlike/2)] {
+		if path := d.repo.beside(dev.file, name); !slices.Contains(queue, path) {
+			queue = append(queue, path)
+		}
 	}
 	logrus.SetOutput(io.Discard) // compose-go's warnings quote the file, unescaped.
 	for i := 0; i < len(queue); i++ {
@@ -43,9 +49,15 @@ func (d *drafter) importCompose(ctx context.Context) {
 			d.leave("%s: %s", name, strings.ReplaceAll(err.Error(), d.repo.dir+"/", ""))
 			continue
 		}
-		d.Found = append(d.Found, name)
+		d.found(name)
 		for _, service := range slices.Sorted(maps.Keys(file.Services)) {
-			d.importService(name, service, file.Services[service], file.keys[service])
+			from := file.Services[service]
+			if from.Build != nil || service == dev.Service {
+				own = append(own, from)
+			}
+			if service != dev.Service {
+				d.importService(name, service, from, file.keys[service])
+			}
 		}
 		for _, include := range file.Include {
 			if len(include.Path) != 1 || len(queue) == maxAlike {
@@ -55,6 +67,7 @@ func (d *drafter) importCompose(ctx context.Context) {
 			}
 		}
 	}
+	d.connect(own)
 	for _, name := range d.repo.named("compose*.y*ml", "docker-compose*.y*ml") {
 		if !slices.Contains(queue, name) {
 			d.leave("%s: only the compose file at the top is read, with what it includes and extends", name)

@@ -76,7 +76,7 @@ func (m machine) ask(ctx context.Context, tool string, args ...string) (string, 
 		}
 		return string(out), nil
 	}
-	return "", fmt.Errorf("%s is not installed here", tool)
+	return "", exec.ErrNotFound
 }
 
 // file returns one of the user's own files, or "".

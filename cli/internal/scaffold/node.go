@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"cage.dev/cage/api/policy"
 )
 
 var (
@@ -44,34 +46,27 @@ func (d *drafter) node(ctx context.Context) {
 	if !d.uses("npm", "package.json") {
 		return
 	}
-	const source = `npm, from "npm config"`
+	const source, usual = `npm, from "npm config"`, "https://" + policy.NPMRegistry
 	d.setEnv("NPM_CONFIG_AUDIT", "false") // An audit is a POST, which the rules do not allow.
 	d.allowNamedIn("npm", nodeRegistry, d.repo.named(".npmrc", ".yarnrc", ".yarnrc.yml"))
 	d.allowNamedIn("npm", nodeResolved, d.repo.named("package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml"))
-	for _, tool := range []string{"pnpm", "yarn"} {
-		if len(d.repo.named(tool+".lock", tool+"-lock.yaml")) > 0 {
-			d.leave(`%s itself, which the image lacks: add "npm install --global %[1]s" to setup`, tool)
-		}
-	}
+	d.addBrowser(d.repo.named("package.json"))
 	own, err := askNPM(ctx, d.machine)
-	if err != nil {
-		d.leave("npm's hosts: %v", err)
-		return
-	}
-	usual, _ := askNPM(ctx, d.machine.without("NPM_CONFIG_", "NPM_CONFIG_USERCONFIG="+os.DevNull, "NPM_CONFIG_GLOBALCONFIG="+os.DevNull+"/none"))
+	d.leaveFailure("npm", err)
+	own.UserConfig = cmp.Or(own.UserConfig, filepath.Join(d.machine.getenv("HOME"), ".npmrc"))
 
 	// npm keeps an address with a password in it to itself, so its files are read too.
 	registries := npmRegistries(d.machine.file(own.GlobalConfig) + "\n" + d.machine.file(own.UserConfig))
-	registry := cmp.Or(own.Registry, d.machine.getenv("NPM_CONFIG_REGISTRY"), registries["registry"])
+	registry := cmp.Or(own.Registry, d.machine.getenv("NPM_CONFIG_REGISTRY"), registries["registry"], usual)
 	from := chosen
-	if strings.TrimSuffix(registry, "/") == strings.TrimSuffix(usual.Registry, "/") {
+	if strings.TrimSuffix(registry, "/") == usual {
 		from = public
 	}
 	switch inRepository := npmRegistries(d.read(".npmrc", maxSettings))["registry"]; {
 	case inRepository != "": // A variable would override it.
 		registry, from = inRepository, public
 	case from == public:
-		d.allowMirror(source, registry, public)
+		d.allowReads("npm's default", policy.NPMRegistry)
 	default:
 		d.useMirrors(source, "NPM_CONFIG_REGISTRY", "", []string{registry}, chosen)
 	}
@@ -93,11 +88,12 @@ func (d *drafter) node(ctx context.Context) {
 
 // yarn points Yarn, which has a default of its own, at the user's registry for it or else at npm's.
 func (d *drafter) yarn(registry string, from origin) {
-	if !d.uses("Yarn", "yarn.lock", ".yarnrc", ".yarnrc.yml") {
+	version := d.project.Version("yarn")
+	if !d.uses("Yarn", "yarn.lock", ".yarnrc", ".yarnrc.yml") && version == "" {
 		return
 	}
 	file, variable := ".yarnrc", "YARN_REGISTRY"
-	if len(d.repo.named(".yarnrc.yml")) > 0 {
+	if len(d.repo.named(".yarnrc.yml")) > 0 || (version != "" && version[0] != '1') {
 		file, variable = ".yarnrc.yml", "YARN_NPM_REGISTRY_SERVER"
 	}
 	if yarnRegistry.MatchString(d.read(file, maxSettings)) {
@@ -109,6 +105,10 @@ func (d *drafter) yarn(registry string, from origin) {
 	}
 	if own != "" {
 		registry, from = own, chosen
+	}
+	if strings.TrimSuffix(registry, "/") == "https://"+policy.NPMRegistry {
+		d.allowReads("Yarn's default", policy.YarnRegistry)
+		return
 	}
 	d.useMirrors("Yarn, from its settings or npm's", variable, "", []string{registry}, from)
 }

@@ -3,10 +3,15 @@ package scaffold
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"cage.dev/cage/api/policy"
+	"cage.dev/cage/api/profile"
 )
 
 var (
@@ -21,9 +26,16 @@ var (
 func (d *drafter) uses(ecosystem string, patterns ...string) bool {
 	found := len(d.repo.named(patterns...)) > 0
 	if found {
-		d.Found = append(d.Found, ecosystem)
+		d.found(ecosystem)
 	}
 	return found
+}
+
+// leaveFailure lists a tool of the user's that could not say how it is set up. One that is not installed has no settings.
+func (d *drafter) leaveFailure(tool string, err error) {
+	if err != nil && !errors.Is(err, exec.ErrNotFound) {
+		d.leave("your settings for %s: %v", tool, err)
+	}
 }
 
 type goSettings struct{ GOPROXY, GOSUMDB, GOPRIVATE string }
@@ -40,13 +52,15 @@ func (d *drafter) golang(ctx context.Context) {
 	if !d.uses("Go", "go.mod") {
 		return
 	}
-	d.addPackage("Go", "golang-go")
 	own, err := askGo(ctx, d.machine)
+	usual, _ := askGo(ctx, d.machine.without("GO", "GOENV=off")) // If this fails, the settings count as the user's.
+	if d.leaveFailure("Go", err); err != nil || own.GOPROXY == usual.GOPROXY {
+		d.allowReads("Go's default", policy.GoProxy, policy.GoArchives+policy.GoArchivesPath)
+	}
 	if err != nil {
-		d.leave("Go's hosts: %v", err)
+		d.allowReads("Go's default", policy.GoChecksums)
 		return
 	}
-	usual, _ := askGo(ctx, d.machine.without("GO", "GOENV=off")) // If this fails, the settings count as the user's.
 
 	const source = `Go, from "go env"`
 	var proxies []string
@@ -58,9 +72,7 @@ func (d *drafter) golang(ctx context.Context) {
 	switch {
 	case len(proxies) == 0:
 		d.leave("%s: GOPROXY names no proxy, so each module's own host needs a rule", source)
-	case own.GOPROXY == usual.GOPROXY:
-		d.allowMirror(source, proxies[0], public)
-	default:
+	case own.GOPROXY != usual.GOPROXY:
 		d.useMirrors(source, "GOPROXY", ",", proxies, chosen)
 	}
 
@@ -96,6 +108,7 @@ func (d *drafter) python(ctx context.Context) {
 		return
 	}
 	d.askPip(ctx)
+	d.addBrowser(d.repo.named("pyproject.toml", "requirements*.txt"))
 	d.allowNamedIn("Python", pipOption, d.repo.named("requirements*.txt"))
 	d.allowNamedIn("Python", pythonIndexTable, d.repo.named("pyproject.toml"))
 	d.allowNamedIn("Python", pythonIndex, d.repo.named("Pipfile", "uv.toml", "uv.lock"))
@@ -104,10 +117,7 @@ func (d *drafter) python(ctx context.Context) {
 func (d *drafter) askPip(ctx context.Context) {
 	const source = `Python, from "pip config"`
 	out, err := d.machine.ask(ctx, "python3", "-I", "-m", "pip", "config", "list")
-	if err != nil {
-		d.leave("pip's hosts: %v", err)
-		return
-	}
+	d.leaveFailure("pip", err)
 	settings, matches := map[string][]string{}, pipSetting.FindAllStringSubmatch(out, -1)
 	for _, section := range []string{"global", "install", ":env:"} { // The last one wins.
 		for _, m := range matches {
@@ -116,24 +126,64 @@ func (d *drafter) askPip(ctx context.Context) {
 			}
 		}
 	}
-	// No setting names the default index, or the other host that has its files.
-	const defaults = "from pip._internal.models.index import PyPI as i; print(i.simple_url, i.file_storage_domain)"
-	out, err = d.machine.ask(ctx, "python3", "-I", "-c", defaults)
-	usual := strings.Fields(out)
-	isUsual := func(address string) bool {
-		return len(usual) > 0 && strings.TrimSuffix(address, "/") == strings.TrimSuffix(usual[0], "/")
-	}
+	isUsual := func(address string) bool { return strings.TrimSuffix(address, "/") == "https://"+policy.PyPI+"/simple" }
 	index, extra := settings["index-url"], settings["extra-index-url"]
 	if len(index) == 0 || slices.ContainsFunc(slices.Concat(index, extra), isUsual) {
-		if err != nil {
-			d.leave("pip's default hosts: %v", err)
-		}
-		for _, address := range usual {
-			d.allowMirror("Python, pip's default", withScheme(address), public)
-		}
+		d.allowReads("Python's default", policy.PyPI, policy.PyPIFiles)
 	}
 	d.useMirrors(source, "PIP_INDEX_URL", " ", slices.DeleteFunc(index, isUsual), chosen)
 	d.useMirrors(source, "PIP_EXTRA_INDEX_URL", " ", extra, chosen)
+	if i := slices.IndexFunc(d.env, func(v profile.Variable) bool { return v.Name == "PIP_INDEX_URL" }); i >= 0 && len(d.repo.named("uv.lock")) > 0 {
+		d.setEnv("UV_DEFAULT_INDEX", d.env[i].Value)
+	}
+}
+
+var (
+	gemSource   = regexp.MustCompile(`(?m)^\s*source[ (]+["'](https?://[^"']+)`)
+	mavenSource = regexp.MustCompile(`<(?:repository|pluginRepository)>(?s:.*?)<url>\s*(https?://[^<\s]+)`)
+	// As in maven { url = uri("...") } and maven("...").
+	gradleSource = regexp.MustCompile(`\bmaven\s*[({][^}"']*["'](https?://[^"']+)`)
+	browserTool  = regexp.MustCompile(`(?m)(^|["'\s])(@playwright/test|(pytest-)?playwright|puppeteer)(["'=<>~\s]|$)`)
+)
+
+func (d *drafter) ruby(context.Context) {
+	if !d.uses("Bundler", "Gemfile") {
+		return
+	}
+	d.allowNamedIn("Bundler", gemSource, d.repo.named("Gemfile"))
+	if slices.ContainsFunc(d.allow, func(r Rule) bool { return r.Host == "rubygems.org" }) {
+		d.allowReads("Bundler's default", "index.rubygems.org")
+	}
+	for _, gem := range [][2]string{{"pg", "libpq-dev"}, {"mysql2", "default-libmysqlclient-dev"}} {
+		if regexp.MustCompile(`(?m)^\s*gem ["']` + gem[0] + `["']`).MatchString(d.read("Gemfile", maxSettings)) {
+			d.addPackage("Gemfile", gem[1])
+		}
+	}
+}
+
+func (d *drafter) java(context.Context) {
+	maven, gradle := d.uses("Maven", "pom.xml"), d.uses("Gradle", "build.gradle*", "settings.gradle*")
+	if maven || gradle {
+		d.allowReads("Maven Central", "repo.maven.apache.org")
+		d.allowNamedIn("Maven", mavenSource, d.repo.named("pom.xml"))
+	}
+	if gradle {
+		d.allowReads("Gradle's plugins", "plugins.gradle.org", "plugins-artifacts.gradle.org")
+		d.allowNamedIn("Gradle", gradleSource, d.repo.named("build.gradle*", "settings.gradle*"))
+	}
+	if len(d.repo.named("gradlew")) > 0 {
+		hosts, _ := toolHosts("gradle")
+		d.allowReads("Gradle's wrapper", append(hosts, "services.gradle.org")...)
+	}
+}
+
+// addBrowser gives a project that drives one Debian's Chromium, whose libraries also suit the builds that such tools download.
+func (d *drafter) addBrowser(manifests []string) {
+	if i := slices.IndexFunc(manifests, func(file string) bool { return browserTool.MatchString(d.read(file, maxSettings)) }); i >= 0 {
+		d.addPackage(manifests[i], "chromium")
+		d.setEnv("PUPPETEER_EXECUTABLE_PATH", "/usr/bin/chromium")
+		d.allowReads("Playwright's browsers", "cdn.playwright.dev", "playwright.download.prss.microsoft.com", "storage.googleapis.com/chrome-for-testing-public")
+	}
 }
 
 func (d *drafter) apt(ctx context.Context) {
@@ -141,7 +191,7 @@ func (d *drafter) apt(ctx context.Context) {
 	if len(lists) == 0 && !d.repo.has("debian/control") {
 		return
 	}
-	d.Found = append(d.Found, "apt")
+	d.found("apt")
 	for _, file := range lists {
 		for i, line := range strings.SplitN(d.read(file, maxSettings), "\n", 256) {
 			line, _, _ = strings.Cut(line, "#")
@@ -170,7 +220,7 @@ func (d *drafter) apt(ctx context.Context) {
 }
 
 func (d *drafter) unknownEcosystems() {
-	for _, file := range d.repo.named("Gemfile", "pom.xml", "build.gradle*", "composer.json", "mix.exs", "*.csproj", "Package.swift", "pubspec.yaml") {
+	for _, file := range d.repo.named("composer.json", "deno.json*", "environment.y*ml", "flake.nix", "mix.exs", "*.csproj", "Package.swift", "pubspec.yaml") {
 		d.leave("%s: cage has no preset for this package manager", file)
 	}
 }

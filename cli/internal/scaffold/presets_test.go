@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"cage.dev/cage/api/policy"
 )
 
 // realPath returns a PATH that works with another HOME, which a version manager's shims may not.
@@ -37,11 +39,11 @@ func TestMirrorsComeFromTheRealToolsWithoutTheirSecrets(t *testing.T) {
 		"GOPROXY=https://me:"+secret+"@go.example.com/mods|second.example.com,direct", "GOSUMDB=off")
 	o.allows("GET,HEAD go.example.com private", "GET,HEAD second.example.com private",
 		"GET,HEAD tarballs.example.com", "GET,HEAD npm.example.com:8443 private", "GET,HEAD acme.example.com private",
-		"GET,HEAD pypi.example.com private", "GET,HEAD 10.1.2.3:8080 private", "GET,HEAD wheels.example.com", "GET,HEAD uv.example.com")
+		"GET,HEAD pypi.example.com private", "GET,HEAD 10.1.2.3:8080 private", "GET,HEAD wheels.example.com", "GET,HEAD uv.example.com",
+		"GET,HEAD mise-versions.jdx.dev", "GET,HEAD dl.google.com/go", "GET,HEAD nodejs.org")
 	o.same("the variables", assignments(o.Env), "GOPROXY=https://go.example.com/mods,https://second.example.com", "NPM_CONFIG_AUDIT=false",
 		"NPM_CONFIG_REGISTRY=https://npm.example.com:8443/repository/npm/", "YARN_REGISTRY=https://npm.example.com:8443/repository/npm/", "PIP_INDEX_URL=https://pypi.example.com/simple")
-	o.same("the packages", o.Packages, "golang-go")
-	o.lists("cage auth set NAME --host npm.example.com", "the path on 10.1.2.3:8080 may hold a token", "loopback", "GOSUMDB=off", "the registry of @acme", "--global yarn")
+	o.lists("cage auth set NAME --host npm.example.com", "the path on 10.1.2.3:8080 may hold a token", "loopback", "GOSUMDB=off", "the registry of @acme")
 	o.hides(secret)
 }
 
@@ -49,8 +51,8 @@ func TestTheToolsDefaultsNeedNoVariable(t *testing.T) {
 	t.Parallel()
 	o := newSite(t, map[string]string{"repo/go.mod": "", "repo/package.json": "{}", "repo/setup.py": ""}).
 		draft("PATH="+realPath(t), "PIP_CONFIG_FILE="+os.DevNull, "NPM_CONFIG_GLOBALCONFIG=$DIR/none")
-	// Go's proxy and checksum database, npm's registry, and pip's index and files.
-	if rules := strings.Join(describe(o.Network.Allow), "\n"); strings.Count(rules, "GET,HEAD ") != 5 || strings.Contains(rules, " private") {
+	o.same("the rules with no tool installed", describe(o.draft("PATH=").Network.Allow), describe(o.Network.Allow)...)
+	if rules := strings.Join(describe(o.Network.Allow), "\n"); !strings.Contains(rules, policy.GoChecksums) || strings.Contains(rules, " private") {
 		t.Errorf("the rules are:\n%s", rules)
 	}
 	o.same("the variables", assignments(o.Env), "NPM_CONFIG_AUDIT=false")
@@ -87,27 +89,26 @@ func TestAskingRunsNothingFromTheRepositoryAndDialsNothing(t *testing.T) {
 	}
 }
 
-func TestAMissingToolIsListed(t *testing.T) {
-	o := newSite(t, map[string]string{"repo/go.mod": "", "repo/package.json": "{}", "repo/.npmrc": "registry=https://own.example.com/", "repo/Cargo.toml": ""}).draft("PATH=")
-	o.allows("GET,HEAD own.example.com")
-	o.lists("go is not installed here", "npm is not installed here", "Cargo's default hosts")
+func TestAToolThatFailsIsListed(t *testing.T) {
+	o := newSite(t, map[string]string{"repo/package.json": "{}", "repo/.npmrc": "registry=https://own.example.com/", "bin/npm": "#!/bin/sh\nexit 3"}).draft("PATH=$DIR/bin")
+	o.allows("GET,HEAD own.example.com", "GET,HEAD mise-versions.jdx.dev", "GET,HEAD nodejs.org")
+	o.lists("your settings for npm")
 }
 
 func TestCargo(t *testing.T) {
 	secret := token()
 	files := map[string]string{
-		"repo/Cargo.toml": "",
-		"home/.cargo/registry/index/index.example.com-1949cf8c6b5b557f/config.json":     `{"dl": "https://static.example.com/crates"}`,
+		"repo/a/b/Cargo.toml": "",
 		"home/.cargo/registry/index/our-cargo.example.com-0123456789abcdef/config.json": `{"dl": "https://files.example.com/{crate}/` + secret + `"}`,
 		"repo/.cargo/config.toml": "[registries.team]\nindex = 'sparse+https://our-cargo.example.com/'\n",
 	}
-	newSite(t, files).draft().allows("GET,HEAD our-cargo.example.com", "GET,HEAD files.example.com", "GET,HEAD index.example.com", "GET,HEAD static.example.com")
+	newSite(t, files).draft().allows("GET,HEAD our-cargo.example.com", "GET,HEAD files.example.com", "GET,HEAD index.crates.io", "GET,HEAD static.crates.io")
 
 	delete(files, "repo/.cargo/config.toml")
 	files["home/.cargo/config.toml"] = "[source.crates-io]\nreplace-with = 'ours'\n[source.ours]\nregistry = 'sparse+https://me:" + secret + "@our-cargo.example.com:8443/'\n"
 	o := newSite(t, files).draft()
 	o.allows("GET,HEAD our-cargo.example.com:8443 private", "GET,HEAD files.example.com private")
-	o.lists("can tell Cargo to use it")
+	o.lists("can tell Cargo to use it", "a/b/Cargo.toml: cage has no install command")
 	o.hides(secret)
 }
 

@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -129,13 +130,27 @@ version: 1
 	p.line("agent:")
 	p.line("  name: %s", scalar(string(d.agent)))
 
+	if len(d.tools) > 0 {
+		p.WriteString("\n# These win over the project's files. Remove a line to follow its file instead.\ntools:\n")
+	}
+	for _, tool := range d.tools {
+		p.line("  %s: %s # from %s", scalar(tool.Name), scalar(tool.Version), cmp.Or(tool.File, "no file: it is cage's choice"))
+	}
 	p.WriteString("\n# Debian packages to add to the image. The agent is not root, and cannot install them.\n")
 	if len(d.packages) > 0 {
 		p.line("packages: %s", flow(d.packages, scalar))
 	} else {
 		p.line("# packages: [postgresql-client]")
 	}
-	p.WriteString("\n# A script that runs once in /workspace, after the clone.\n# setup: |\n#   make dependencies\n")
+	p.WriteString("\n# A script that runs once in /workspace, after the clone.\n")
+	if len(d.setup) > 0 {
+		p.line("setup: |")
+	} else {
+		p.WriteString("# setup: |\n#   make dependencies\n")
+	}
+	for line := range strings.Lines(strings.Join(d.setup, "\n")) {
+		p.line("  %s", strings.TrimSpace(line))
+	}
 	if len(d.env) > 0 {
 		p.WriteString("\n# The agent can read these, so they are no place for a credential.\n")
 		p.env("", d.env)

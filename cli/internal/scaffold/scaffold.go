@@ -14,6 +14,7 @@ import (
 	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/project"
+	"cage.dev/cage/cli/internal/toolchain"
 	"cage.dev/cage/egress/scan"
 )
 
@@ -33,23 +34,29 @@ type Result struct {
 	Found []string
 	// Left says what could not be carried over, one line each.
 	Left []string
+	// Test is the command that runs the project's tests, or "".
+	Test string
 }
 
 type draft struct {
-	agent       v1alpha1.AgentName
-	packages    []string
-	env         []profile.Variable
-	services    []v1alpha1.Service
-	allow, deny []Rule
+	agent           v1alpha1.AgentName
+	tools           []toolchain.Tool
+	packages, setup []string
+	env             []profile.Variable
+	services        []v1alpha1.Service
+	allow, deny     []Rule
 }
 
 type drafter struct {
 	draft
 	Result
 	repo    *repository
+	project toolchain.Project
 	machine machine
 	scanner *scan.Scanner
 	tries   int
+	// toolNames are those that the sandbox will have.
+	toolNames map[string]bool
 }
 
 // Draft looks at a repository. What is wrong with one of its files costs only that file's part.
@@ -60,6 +67,7 @@ func Draft(ctx context.Context, o Options) (Result, error) {
 	}
 	defer repo.root.Close()
 	d := &drafter{draft: draft{agent: o.Agent}, repo: repo, machine: newMachine(o.Environ, repo)}
+	d.project, d.toolNames = toolchain.Read(repo.root.FS()), map[string]bool{}
 	if d.scanner, err = scan.New(scan.Options{}); err != nil {
 		return Result{}, err
 	}
@@ -70,11 +78,15 @@ func Draft(ctx context.Context, o Options) (Result, error) {
 		return Result{}, err
 	}
 	d.importClaude() // Its denials come first, since they beat any preset.
-	for _, preset := range []func(context.Context){d.golang, d.node, d.python, d.cargo, d.apt} {
+	for _, preset := range []func(context.Context){d.golang, d.node, d.python, d.cargo, d.ruby, d.java, d.apt} {
 		preset(ctx)
 	}
 	d.unknownEcosystems()
-	d.importCompose(ctx)
+	dev := d.readDevContainer()
+	d.importProject(d.devTools(dev))
+	d.importDevContainer(dev)
+	d.preCommit()
+	d.importCompose(ctx, dev)
 	d.Document = d.render(d.Left)
 	if len(d.Document) > project.MaxSize {
 		d.Document = d.render(nil)
@@ -125,8 +137,19 @@ func (d *drafter) leave(format string, args ...any) {
 	}
 }
 
+func (d *drafter) found(what string) {
+	if what != "" && !slices.Contains(d.Found, what) {
+		d.Found = append(d.Found, what)
+	}
+}
+
+func (d *drafter) holdsSecret(text string) bool { return len(d.scanner.Bytes([]byte(text))) > 0 }
+
+// setEnv keeps the first value that a variable is given.
 func (d *drafter) setEnv(name, value string) {
-	d.try(name, func(next *draft) { next.env = append(next.env, profile.Variable{Name: name, Value: value}) })
+	if !slices.ContainsFunc(d.env, func(v profile.Variable) bool { return v.Name == name }) {
+		d.try(name, func(next *draft) { next.env = append(next.env, profile.Variable{Name: name, Value: value}) })
+	}
 }
 
 func (d *drafter) addPackage(source, name string) {

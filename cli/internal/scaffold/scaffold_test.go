@@ -123,10 +123,10 @@ func (o outcome) hides(texts ...string) {
 func token() string { return strings.ToLower(rand.Text()) }
 
 func TestAnEmptyRepositoryAllowsNothing(t *testing.T) {
-	o := newSite(t, map[string]string{"repo/GEMINI.md": "", "repo/node_modules/a/package.json": "{}", "repo/Gemfile": ""}).draft()
+	o := newSite(t, map[string]string{"repo/GEMINI.md": "", "repo/node_modules/a/package.json": "{}", "repo/mix.exs": ""}).draft()
 	o.allows()
 	o.same("the agent", []string{string(o.Agent.Name)}, "gemini")
-	o.same("what is left out", o.Left, "Gemfile: cage has no preset for this package manager")
+	o.same("what is left out", o.Left, "mix.exs: cage has no preset for this package manager")
 }
 
 func TestClaudeSettings(t *testing.T) {

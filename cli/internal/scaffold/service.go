@@ -33,10 +33,13 @@ type conversion struct {
 
 func (d *drafter) importService(file, name string, from types.ServiceConfig, keys []string) {
 	what := fmt.Sprintf("%s: service %q", file, name)
-	unfit := func(text string) bool { return strings.Contains(text, unset) || len(d.scanner.Bytes([]byte(text))) > 0 }
+	unfit := func(text string) bool { return strings.Contains(text, unset) || d.holdsSecret(text) }
 	switch {
 	case from.Build != nil:
 		d.leave("%s: it is built from source; run it from the workspace, or add it with an image", what)
+		return
+	case slices.Contains(strings.Fields("adminer pgadmin4 pgweb phpmyadmin mongo-express redisinsight traefik caddy"), imageName(from.Image)):
+		d.leave("%s: it is a console or a proxy for people, which tests do not need", what)
 		return
 	case len(from.Profiles) > 0:
 		d.leave("%s: it belongs to a profile, so compose does not start it either", what)

@@ -2,6 +2,7 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -20,7 +21,7 @@ var imageRef = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
 // Options are the flags of "cage create". An empty one leaves the default to the API.
 type Options struct {
 	Branch, Base, Agent, Network, Image, CPU, Memory, Disk string
-	Allow, Deny                                            []string
+	Allow, Deny, Env                                       []string
 	// Profile is set if Agent names one of the user's own.
 	Profile *profile.Profile
 }
@@ -54,6 +55,14 @@ func Sandbox(r repo.Repo, o Options) (*v1alpha1.AgentSandbox, error) {
 	}
 	if spec.Pod.Resources.Limits, err = limits(o.CPU, o.Memory); err != nil {
 		return nil, err
+	}
+	for _, assignment := range o.Env {
+		name, value, assigns := strings.Cut(assignment, "=")
+		v := profile.Variable{Name: name, Value: value}
+		if !assigns || v.Check() != nil { // It is not repeated: it may be a secret that has lost its name.
+			return nil, errors.New("--env takes NAME=VALUE, with a name of letters, digits and underscores")
+		}
+		spec.Env = append(slices.DeleteFunc(spec.Env, func(earlier profile.Variable) bool { return earlier.Name == name }), v)
 	}
 	for _, target := range o.Deny {
 		rule, err := Rule(RuleOptions{Target: target})
@@ -154,6 +163,8 @@ func Unmet(has, wanted v1alpha1.AgentSandboxSpec) string {
 		return "--allow"
 	case lacks(has.Network.Deny, wanted.Network.Deny):
 		return "--deny"
+	case slices.ContainsFunc(wanted.Env, func(v profile.Variable) bool { return !slices.Contains(has.Env, v) }):
+		return "--env"
 	case asked.CPU != nil && !same(asked.CPU, limits.CPU):
 		return "--cpu"
 	case asked.Memory != nil && !same(asked.Memory, limits.Memory):

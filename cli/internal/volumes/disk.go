@@ -8,6 +8,7 @@ package volumes
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,11 +38,13 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// create makes an empty volume, unless there is one, and mounts it.
-func (d disk) create() error {
+// create makes a volume, unless there is one, and mounts it. It is a copy of source, or empty if that cannot be had.
+func (d disk) create(source disk) error {
 	if !exists(d.image()) {
-		if err := d.draft().format(); err != nil {
-			return err
+		if source == "" || !d.draft().copy(source) {
+			if err := d.draft().format(); err != nil {
+				return err
+			}
 		}
 		if err := rename(d.draft().image(), d.image()); err != nil {
 			return err
@@ -52,6 +55,26 @@ func (d disk) create() error {
 
 // draft is where d is made until it is whole.
 func (d disk) draft() disk { return d + draftSuffix }
+
+// copy gives d the image of a source that nothing writes to, and reports whether it could.
+func (d disk) copy(source disk) bool {
+	free, freeErr := freeSpace(filepath.Dir(string(d)))
+	used, err := source.usage()
+	if err = errors.Join(freeErr, err); err == nil && free-used.stored < hostReserve {
+		err = unix.ENOSPC
+	}
+	for _, command := range [][]string{
+		{"sync", "--file-system", string(source)}, {"cp", "--sparse=always", "--reflink=auto", source.image(), d.image()}, {"sync", d.image()},
+	} {
+		if err == nil {
+			err = run(command[0], command[1:]...)
+		}
+	}
+	if err != nil {
+		slog.Warn("a volume starts without its cache", "volume", d, "error", err)
+	}
+	return err == nil
+}
 
 func (d disk) format() error {
 	file, err := os.OpenFile(d.image(), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -78,11 +79,12 @@ func takeLayerMount(document []byte) (rest []byte, folder string, err error) {
 // mountLayer covers rootfs with an overlay that writes to folder. containerd unmounts both when the container ends.
 func mountLayer(rootfs, folder string) error {
 	layer := filepath.Join(folder, "layer")
-	if err := os.RemoveAll(layer); err != nil { // The last container's.
+	if err := clearLayer(rootfs, layer); err != nil {
 		return err
 	}
+	rootMode := fs.ModeSticky | 0o777 // As in "git worktree add ../x".
 	if free, err := freeSpace(folder); err != nil || free < minLayerRoom {
-		layer = rootfs + "-layer"
+		layer, rootMode = rootfs+"-layer", 0o755
 		if err := os.MkdirAll(layer, 0o700); err != nil {
 			return err
 		}
@@ -92,11 +94,26 @@ func mountLayer(rootfs, folder string) error {
 		defer unix.Unmount(layer, unix.MNT_DETACH) //nolint:errcheck // The overlay keeps it for as long as it is needed.
 	}
 	upper, work := filepath.Join(layer, "upper"), filepath.Join(layer, "work")
-	if err := errors.Join(os.MkdirAll(upper, 0o755), os.Chmod(upper, 0o755), os.Mkdir(work, 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(upper, 0o755), os.Chmod(upper, rootMode), os.Mkdir(work, 0o700)); err != nil {
 		return err
 	}
 	if err := unix.Mount("overlay", rootfs, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off", rootfs, upper, work)); err != nil {
 		return fmt.Errorf("mount the container's layer: %w", err)
 	}
 	return nil
+}
+
+// clearLayer removes what the last container changed in its image. What it put beside /workspace may be work, and stays.
+func clearLayer(rootfs, layer string) error {
+	upper := filepath.Join(layer, "upper")
+	entries, _ := os.ReadDir(upper) // The first container finds none.
+	err := os.RemoveAll(filepath.Join(layer, "work"))
+	for _, entry := range entries {
+		var file unix.Stat_t
+		path := filepath.Join(upper, entry.Name())
+		if unix.Lstat(path, &file) != nil || file.Uid != layout.AgentUID || exists(filepath.Join(rootfs, entry.Name())) {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	}
+	return err
 }

@@ -57,7 +57,7 @@ func TestAMoveLosesNothingWhereverItStopped(t *testing.T) {
 			must(t, os.WriteFile(d.draft().image(), []byte("half"), 0o600))
 		},
 		"while copying": func(t *testing.T, d disk) {
-			must(t, d.draft().create())
+			must(t, d.draft().create(""))
 			must(t, d.draft().allow(1<<20))
 			sh(t, string(d.draft()), "echo half >hard")
 		},
@@ -102,7 +102,7 @@ func TestVolumesStopAtTheirSizeAndLeaveTheHostRoom(t *testing.T) {
 	l := newLimits(dir)
 	open := func(name string, size int64) disk {
 		d := disk(filepath.Join(dir, name))
-		must(t, d.create())
+		must(t, d.create(""))
 		t.Cleanup(func() { must(t, d.remove()) })
 		must(t, l.set(d, size))
 		return d

@@ -127,7 +127,7 @@ func (p provisioner) sync(ctx context.Context, claims []corev1.PersistentVolumeC
 	for _, claim := range claims {
 		made := slices.ContainsFunc(volumes, func(v corev1.PersistentVolume) bool { return v.Name == namePrefix+string(claim.UID) })
 		if wantsVolume(claim) && !made {
-			creations.Go(func() error { return p.tell(ctx, claim, p.create(ctx, claim)) })
+			creations.Go(func() error { return p.tell(ctx, claim, p.create(ctx, claim, p.cacheOf(claim, claims))) })
 		}
 	}
 	return errors.Join(append(errs, creations.Wait())...)
@@ -142,12 +142,23 @@ func (p provisioner) diskOf(volume corev1.PersistentVolume) (d disk, ours bool) 
 	return disk(filepath.Clean(source.Path)), filepath.Dir(source.Path) == p.dir && strings.HasSuffix(source.Path, volume.Name)
 }
 
-// wantsVolume leaves pending the claims that an empty folder would not satisfy.
+// cacheOf returns the disk of the cache that a claim is to be a copy of, or "". A cache may be cleared at any time.
+func (p provisioner) cacheOf(claim corev1.PersistentVolumeClaim, claims []corev1.PersistentVolumeClaim) disk {
+	for _, c := range claims {
+		named := claim.Spec.DataSource != nil && c.Namespace == claim.Namespace && c.Name == claim.Spec.DataSource.Name
+		if named && c.Labels[v1alpha1.RoleLabel] == v1alpha1.RoleCache {
+			return disk(filepath.Join(p.dir, namePrefix+string(c.UID)))
+		}
+	}
+	return ""
+}
+
+// wantsVolume leaves pending the claims that an empty folder would not satisfy. Only a workspace can do without its source.
 func wantsVolume(claim corev1.PersistentVolumeClaim) bool {
 	spec := claim.Spec
 	return spec.StorageClassName != nil && (*spec.StorageClassName == className || *spec.StorageClassName == microK8sClass) &&
 		spec.VolumeName == "" && claim.DeletionTimestamp == nil &&
-		spec.Selector == nil && spec.DataSource == nil && spec.DataSourceRef == nil &&
+		spec.Selector == nil && (spec.DataSource == nil && spec.DataSourceRef == nil || claim.Labels[v1alpha1.RoleLabel] == v1alpha1.RoleWorkspace) &&
 		(spec.VolumeMode == nil || *spec.VolumeMode == corev1.PersistentVolumeFilesystem)
 }
 
@@ -156,10 +167,10 @@ func isAbandoned(volume corev1.PersistentVolume) bool {
 		volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
 }
 
-func (p provisioner) create(ctx context.Context, claim corev1.PersistentVolumeClaim) error {
+func (p provisioner) create(ctx context.Context, claim corev1.PersistentVolumeClaim, source disk) error {
 	name, size := namePrefix+string(claim.UID), claim.Spec.Resources.Requests.Storage()
 	d := disk(filepath.Join(p.dir, name))
-	if err := d.create(); err != nil {
+	if err := d.create(source); err != nil {
 		return err
 	}
 	if err := p.limits.set(d, size.Value()); err != nil {

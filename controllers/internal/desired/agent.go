@@ -28,14 +28,29 @@ func (s Sandbox) agent() corev1.Container {
 			{Name: workVolume, MountPath: layout.HomeDir, SubPath: layout.HomeSubPath},
 			{Name: workVolume, MountPath: layout.ScratchDir, SubPath: layout.TmpSubPath},
 			{Name: sessionVolume, MountPath: layout.SessionDir, ReadOnly: true},
+			{Name: shmVolume, MountPath: "/dev/shm"},
 			layerMount(layout.AgentContainer),
 		}, kitMounts()...),
 		// A clone takes as long as it takes; cage-agent exits by itself when one cannot succeed.
 		StartupProbe:             startupProbe("ready"),
-		Resources:                resources(s.Object.Spec.Pod.Resources, amounts{"20m", "256Mi"}, amounts{"2", "4Gi"}),
+		Resources:                s.agentResources(),
 		SecurityContext:          security,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
+}
+
+func (s Sandbox) agentResources() corev1.ResourceRequirements {
+	return resources(s.Object.Spec.Pod.Resources, amounts{"20m", "256Mi"}, amounts{"2", "4Gi"})
+}
+
+// sharedMemory replaces the runtime's 64 MiB, which browsers outgrow. What is in it counts
+// as the agent's memory and cannot be reclaimed, so it may take only half.
+func (s Sandbox) sharedMemory() corev1.Volume {
+	limits := s.agentResources().Limits
+	size := resource.NewQuantity(limits.Memory().Value()/2, resource.BinarySI)
+	return corev1.Volume{Name: shmVolume, VolumeSource: corev1.VolumeSource{
+		EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: size},
+	}}
 }
 
 // startupProbe asks cage-agent until it says yes, and never kills the container.
@@ -104,15 +119,17 @@ func trustEnv() []corev1.EnvVar {
 // agentEnv makes tools take the short way to the egress and trust it. None of it
 // is a guard: the firewall redirects a program that ignores it.
 func (s Sandbox) agentEnv() []corev1.EnvVar {
-	var env []corev1.EnvVar
+	env := []corev1.EnvVar{fieldEnv(layout.PodIPEnv, "status.podIP")}
 	set := func(value string, names ...string) { env = append(env, variables(value, names...)...) }
 	set(layout.HomeDir, "HOME")
 	set(fmt.Sprintf("http://127.0.0.1:%d", layout.ProxyPort), "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-	set(strings.Join(append([]string{"localhost", "127.0.0.1", "::1"}, s.serviceNames()...), ","), "NO_PROXY", "no_proxy")
+	// Every name and address that a server in the pod may print as its own. The pod's name is its host name.
+	own := []string{"localhost", "127.0.0.1", "::1", ".localhost", "0.0.0.0", s.Workspace, "$(" + layout.PodIPEnv + ")"}
+	set(strings.Join(append(own, s.serviceNames()...), ","), "NO_PROXY", "no_proxy")
+	set(literal(string(s.Object.Spec.Branch)), layout.BranchEnv)
 	env = append(env, trustEnv()...)
 	set(layout.KitDir+"/"+layout.GitConfigName, "GIT_CONFIG_SYSTEM")
 	// Installs go to the home folder, which is kept.
-	set(layout.HomeDir+"/.local", "NPM_CONFIG_PREFIX")
 	set(layout.HomeDir+"/.local/bin", "GOBIN")
 	set("1", "PIP_BREAK_SYSTEM_PACKAGES")
 	set(policy.ForgePlaceholder, "GH_TOKEN")

@@ -28,6 +28,7 @@ const (
 	stateVolume            = "state"
 	kitVolume              = "kit"
 	sessionVolume          = "session"
+	shmVolume              = "shm"
 	socketsVolume          = "sockets"
 	egressPolicyVolume     = "egress-policy"
 	dispatcherPolicyVolume = "dispatcher-policy"
@@ -133,6 +134,7 @@ func (s Sandbox) volumes() []corev1.Volume {
 	volumes := []corev1.Volume{
 		claim(workVolume, s.Claim),
 		claim(stateVolume, s.stateClaimName()),
+		s.sharedMemory(),
 		secret(egressPolicyVolume, s.EgressSecretName()),
 		secret(dispatcherPolicyVolume, s.dispatcherSecretName()),
 		{Name: sessionVolume, VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{

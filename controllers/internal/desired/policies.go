@@ -3,13 +3,17 @@ package desired
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/credential"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/session"
+	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/controllers/internal/identity"
 )
 
@@ -126,7 +130,7 @@ func (s Sandbox) grantAgent(p *Policies) (faults []error) {
 	return faults
 }
 
-// setUp tells cage-agent the project's variables and script. The placeholders come later, so none of these hides one.
+// setUp tells cage-agent the project's variables, tools and script. The placeholders come later, so none of these hides one.
 func (s Sandbox) setUp(p *Policies) []error {
 	_, faults := s.services()
 	for _, v := range s.Object.Spec.Env {
@@ -136,7 +140,15 @@ func (s Sandbox) setUp(p *Policies) []error {
 		}
 		p.Session.Env = append(p.Session.Env, v)
 	}
-	p.Session.Setup = s.Object.Spec.Setup
+	p.Session.Tools = maps.Clone(s.Object.Spec.Tools)
+	for _, name := range slices.Sorted(maps.Keys(p.Session.Tools)) {
+		if err := v1alpha1.CheckTool(name, p.Session.Tools[name]); err != nil {
+			faults = append(faults, fmt.Errorf("tools: %w", err))
+			delete(p.Session.Tools, name)
+		}
+	}
+	p.Session.Setup, p.Session.FillsCache = s.Object.Spec.Setup, s.Object.IsCache()
+	p.Session.AwaitsFiles = metav1.HasAnnotation(s.Object.ObjectMeta, v1alpha1.AwaitsFilesAnnotation)
 	return faults
 }
 

@@ -28,6 +28,8 @@ type Sandbox struct {
 	Workspace string
 	// Claim names the workspace volume. It is Workspace unless a deleted sandbox's volume had that name.
 	Claim string
+	// CopyOf names the volume of a cache that a new workspace starts as a copy of, if any.
+	CopyOf string
 }
 
 // For reads what identifies a sandbox.
@@ -75,6 +77,9 @@ func (s Sandbox) ownedMeta(name string) metav1.ObjectMeta {
 func (s Sandbox) WorkspaceClaim() *corev1.PersistentVolumeClaim {
 	claim := s.claim(s.Claim, v1alpha1.RoleWorkspace, s.workspaceSize())
 	claim.Annotations[v1alpha1.HolderAnnotation] = string(s.Object.UID)
+	if s.CopyOf != "" {
+		claim.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: s.CopyOf}
+	}
 	return claim
 }
 
@@ -91,9 +96,13 @@ func (s Sandbox) workspaceSize() resource.Quantity {
 	return orDefault(s.Object.Spec.Workspace.Size, "20Gi")
 }
 
-// claim has no owner reference: the work outlives the AgentSandbox.
+// claim has no owner reference: the work outlives the AgentSandbox. A cache holds none.
 func (s Sandbox) claim(name, role string, size resource.Quantity) *corev1.PersistentVolumeClaim {
 	meta := s.meta(name, role)
+	if s.Object.IsCache() {
+		meta = s.ownedMeta(name)
+		meta.Labels[v1alpha1.RoleLabel] = v1alpha1.RoleCache
+	}
 	meta.Annotations = map[string]string{
 		v1alpha1.RepoAnnotation:   s.Repo.URL(),
 		v1alpha1.BranchAnnotation: string(s.Object.Spec.Branch),

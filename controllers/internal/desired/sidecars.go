@@ -44,14 +44,11 @@ func (s Sandbox) dispatcher() corev1.Container {
 }
 
 func (s Sandbox) sidecar(name string, uid int64, policyVolume, tmpVolume, statePath string) corev1.Container {
-	field := func(name, path string) corev1.EnvVar {
-		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
-	}
 	return corev1.Container{
 		Name:    name,
 		Image:   s.Settings.SidecarImage,
 		Command: []string{layout.BinDir + "/cage-" + name, "serve"},
-		Env:     []corev1.EnvVar{field(layout.PodIPEnv, "status.podIP"), field(layout.NodeIPEnv, "status.hostIP")},
+		Env:     []corev1.EnvVar{fieldEnv(layout.PodIPEnv, "status.podIP"), fieldEnv(layout.NodeIPEnv, "status.hostIP")},
 		VolumeMounts: []corev1.VolumeMount{
 			{Name: policyVolume, MountPath: layout.PolicyDir, ReadOnly: true},
 			{Name: socketsVolume, MountPath: layout.SocketDir},
@@ -61,6 +58,10 @@ func (s Sandbox) sidecar(name string, uid int64, policyVolume, tmpVolume, stateP
 		SecurityContext:          lockedDown(uid),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
+}
+
+func fieldEnv(name, path string) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: path}}}
 }
 
 func sidecarResources(cpu, memory string) corev1.ResourceRequirements {

@@ -19,7 +19,7 @@ const linger = 15 * time.Second
 // stopping reports whether the pod is to go now.
 func stopping(sb *v1alpha1.AgentSandbox) bool {
 	leased := slices.ContainsFunc(sb.Spec.Leases, func(l v1alpha1.Lease) bool { return l.ExpiresAt.After(time.Now()) })
-	return !leased && (sb.Spec.Suspended || (sb.Stopped() && time.Since(sb.Status.Agent.Since.Time) > linger))
+	return !leased && (sb.Spec.Suspended || fillEnded(sb) || (sb.Stopped() && time.Since(sb.Status.Agent.Since.Time) > linger))
 }
 
 // writeAgent records the status that the agent reports. It is bounded and made inert first:
@@ -71,14 +71,14 @@ func (o observation) tallyRun(status v1alpha1.AgentSandboxStatus, now *v1alpha1.
 
 // writeSetup records what the agent's container says of the setup script, in words of our own.
 func (o observation) writeSetup(sb *v1alpha1.AgentSandbox) {
-	if sb.Spec.Setup == "" {
-		meta.RemoveStatusCondition(&sb.Status.Conditions, v1alpha1.ConditionSetUp)
-		return
-	}
 	if o.report == nil || o.report.Facts == nil {
 		return // The last known state stands.
 	}
 	state, message := o.report.Facts.Setup, ""
+	if state == "" && sb.Spec.Setup == "" && len(sb.Spec.Tools) == 0 {
+		meta.RemoveStatusCondition(&sb.Status.Conditions, v1alpha1.ConditionSetUp)
+		return
+	}
 	switch state {
 	case report.SetupRunning:
 		message = "the setup script is running"

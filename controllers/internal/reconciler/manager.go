@@ -23,9 +23,9 @@ import (
 )
 
 // The operator cannot exec into a pod, read a log or delete a Secret. config/rbac/operator-policy.yaml
-// lets it delete only the volumes that "cage delete" has marked.
+// lets it delete only the volumes that "cage delete" has marked, and create and delete only the sandboxes that are caches.
 //
-// +kubebuilder:rbac:groups=cage.dev,resources=agentsandboxes,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cage.dev,resources=agentsandboxes,verbs=get;list;watch;create;delete
 // +kubebuilder:rbac:groups=cage.dev,resources=agentsandboxes/status,verbs=patch
 // +kubebuilder:rbac:groups=cage.dev,resources=agentsandboxes/finalizers,verbs=update
 // +kubebuilder:rbac:groups="",resources=pods,verbs=get;list;watch;create;patch;delete

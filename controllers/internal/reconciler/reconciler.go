@@ -3,6 +3,7 @@
 package reconciler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,6 +45,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if !sb.DeletionTimestamp.IsZero() {
 		return ctrl.Result{}, r.endPod(ctx, sb) // Owner references remove the rest.
 	}
+	if sb.IsCache() && age(sb) > cacheLife {
+		return ctrl.Result{}, r.removeCache(ctx, sb)
+	}
 	before := sb.DeepCopy()
 	seen, err := r.converge(ctx, sb)
 	if lostRace(err) {
@@ -61,6 +66,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	if err := errors.Join(err, statusErr); err != nil {
 		return ctrl.Result{}, err
+	}
+	if sb.IsCache() {
+		return ctrl.Result{RequeueAfter: cmp.Or(min(seen.nextLook(), time.Second), expiryRecheck)}, nil
 	}
 	return ctrl.Result{RequeueAfter: seen.nextLook()}, nil
 }
@@ -82,6 +90,11 @@ func (r *Reconciler) converge(ctx context.Context, sb *v1alpha1.AgentSandbox) (o
 	if rival != "" {
 		message := fmt.Sprintf("sandbox %q already works on branch %q of %s", rival, sb.Spec.Branch, s.Repo)
 		return observation{readiness: failed(v1alpha1.ReasonBranchInUse, message)}, nil
+	}
+	if workspace == nil {
+		if wait, err := r.findCache(ctx, &s); wait || err != nil {
+			return observation{readiness: starting(v1alpha1.ReasonFillingCache, "waiting for the repository's cache to be filled")}, err
+		}
 	}
 	claims, err := r.ensureClaims(ctx, s)
 	if err != nil {
@@ -106,6 +119,11 @@ func (r *Reconciler) converge(ctx context.Context, sb *v1alpha1.AgentSandbox) (o
 	}
 	if stored.fault != nil {
 		seen.invalid(stored.fault)
+	}
+	if facts := seen.facts(); facts.Uncached && facts.Setup == report.SetupSucceeded && !meta.IsStatusConditionTrue(sb.Status.Conditions, v1alpha1.ConditionSetUp) {
+		if err := r.fillCache(ctx, s); err != nil { // The sandbox does not depend on it.
+			ctrl.LoggerFrom(ctx).Error(err, "the next sandbox starts without a cache")
+		}
 	}
 	return seen, nil
 }

@@ -44,6 +44,14 @@ type observation struct {
 	repository report.Repository
 }
 
+// facts are empty unless the agent's container has sent some.
+func (o observation) facts() report.Facts {
+	if o.report == nil || o.report.Facts == nil {
+		return report.Facts{}
+	}
+	return *o.report.Facts
+}
+
 // invalid records that the stored policy is not the one that the spec asks for.
 func (o *observation) invalid(fault error) {
 	o.enforced = metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonInvalidSpec, Message: fault.Error()}
@@ -62,9 +70,9 @@ func (o observation) nextLook() time.Duration {
 		return 100 * time.Millisecond
 	case o.reason == v1alpha1.ReasonPodDelayed:
 		return 2 * time.Second
-	case o.phase == v1alpha1.PhaseStarting:
+	case o.phase == v1alpha1.PhaseStarting, o.facts().Setup == report.SetupRunning:
 		return 300 * time.Millisecond
-	case o.report != nil && o.report.Facts != nil && o.report.Facts.State == report.AgentWorking:
+	case o.facts().State == report.AgentWorking:
 		return time.Second
 	case o.phase == v1alpha1.PhaseFailed, o.repository.Access != report.Reachable:
 		return 2 * time.Second

@@ -30,6 +30,7 @@ import (
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/settings"
 	"cage.dev/cage/api/v1alpha1"
+	"cage.dev/cage/controllers/internal/desired"
 	"cage.dev/cage/controllers/internal/identity"
 	"cage.dev/cage/e2e/world/tools"
 )
@@ -208,7 +209,9 @@ func (f fixture) pod(sb *v1alpha1.AgentSandbox) (pod *corev1.Pod) {
 	f.Helper()
 	f.eventually(func() error {
 		pod = &corev1.Pod{}
-		if err := admin.Get(f.Context(), f.key(workspaceName), pod); err != nil {
+		s, err := desired.For(sb, settings.Settings{})
+		f.must(err)
+		if err := admin.Get(f.Context(), f.key(s.Workspace), pod); err != nil {
 			return err
 		}
 		if gated(pod) || !metav1.IsControlledBy(pod, sb) {

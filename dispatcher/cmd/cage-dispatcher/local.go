@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,8 +12,8 @@ import (
 	"cage.dev/cage/dispatcher/internal/standin"
 )
 
-// exchange runs "seed" or "export", which the CLI calls for a repository with no
-// forge. People who may not read credentials may run them, so both refuse in a
+// exchange runs the verbs that the CLI calls for a repository with no git host.
+// People who may not read credentials may run them, so all refuse in a
 // sandbox that could hold one.
 func exchange(ctx context.Context, verb agentcmd.Verb, o options) error {
 	document, err := os.ReadFile(o.policy)
@@ -26,8 +27,16 @@ func exchange(ctx context.Context, verb agentcmd.Verb, o options) error {
 	if !p.Repo.IsLocal() {
 		return errors.New("this sandbox's repository is on a git host")
 	}
-	if verb == agentcmd.Seed {
-		return standin.New(o.state).Seed(ctx, os.Stdin)
+	switch upstream := standin.New(o.state); verb {
+	case agentcmd.Refs:
+		history, err := upstream.History(ctx)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(os.Stdout).Encode(history)
+	case agentcmd.Receive:
+		return upstream.Receive(ctx, p.Branch, os.Stdin)
+	default:
+		return upstream.Export(ctx, p.Branch, os.Stdin, os.Stdout)
 	}
-	return standin.New(o.state).Export(ctx, p.Branch, os.Stdout)
 }

@@ -49,8 +49,9 @@ func run(ctx context.Context, verb agentcmd.Verb, o options) error {
 }
 
 func parse(args []string) (options, error) {
-	if len(args) == 0 || !slices.Contains([]agentcmd.Verb{"serve", agentcmd.Audit, agentcmd.Diff, agentcmd.Seed, agentcmd.Export}, agentcmd.Verb(args[0])) {
-		return options{}, errors.New("usage: cage-dispatcher serve | audit | diff | seed | export [flags]")
+	verbs := []agentcmd.Verb{"serve", agentcmd.Audit, agentcmd.Diff, agentcmd.Refs, agentcmd.Receive, agentcmd.Export}
+	if len(args) == 0 || !slices.Contains(verbs, agentcmd.Verb(args[0])) {
+		return options{}, errors.New("usage: cage-dispatcher serve | audit | diff | refs | receive | export [flags]")
 	}
 	self, err := os.Executable()
 	if err != nil {

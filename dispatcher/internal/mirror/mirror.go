@@ -82,7 +82,7 @@ func (m *Mirror) sync(ctx context.Context, remote Remote, advertised wire.Refs) 
 		fetcher = fetcher.With("GIT_SSL_CAINFO=" + roots)
 	}
 	if _, err := fetcher.Output(ctx, nil, "fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules",
-		"--end-of-options", remote.URL, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
+		"--update-shallow", "--end-of-options", remote.URL, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
 		return nil, err
 	}
 	return m.Refs(ctx)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/dispatcher/internal/mirror"
@@ -58,7 +59,8 @@ func (a *attempt) checkDiscards(ctx context.Context) ([]wire.ID, error) {
 		}
 		return nil, &refusal.Error{
 			Rule: rules.ForcePush, Why: fmt.Sprintf("it would discard commit %s, %s", commit.Short(), why),
-			Hint: "keep that commit: git pull --rebase (or --no-rebase), then push without --force",
+			Hint: "keep that commit by merging it, which works after a rebase or an amend too: " +
+				plain.Command("git", "pull", "--no-rebase", "--no-edit", "origin", a.Policy.Branch) + "; resolve any conflict, then push without --force",
 		}
 	}
 	return discarded, nil

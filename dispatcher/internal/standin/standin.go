@@ -5,7 +5,6 @@ package standin
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -41,57 +40,6 @@ func (u Upstream) Dir() string { return u.repo.Dir }
 func (u Upstream) seeded() bool {
 	_, err := os.Stat(u.repo.Dir)
 	return err == nil
-}
-
-// Seed makes the repository from input: the default branch's name on a line, then a git bundle.
-// It works once, and a kill leaves nothing half-made.
-func (u Upstream) Seed(ctx context.Context, input io.Reader) error {
-	if u.seeded() {
-		return errors.New("the repository has its history already")
-	}
-	reader := bufio.NewReader(input)
-	line, _ := reader.ReadSlice('\n') // What is cut short is no branch's name, or has no bundle after it.
-	head := strings.TrimSuffix(string(line), "\n")
-	if err := repo.CheckBranch(head); err != nil {
-		return err
-	}
-	fresh := u.repo
-	fresh.Dir += ".new"
-	if err := errors.Join(os.RemoveAll(fresh.Dir), os.Mkdir(fresh.Dir, 0o700)); err != nil {
-		return err
-	}
-	defer os.RemoveAll(fresh.Dir)
-	bundle, err := os.Create(filepath.Join(fresh.Dir, "seed.bundle"))
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(bundle, reader)
-	if err := errors.Join(err, bundle.Close()); err != nil {
-		return fmt.Errorf("store the history: %w", err)
-	}
-	for _, args := range [][]string{
-		{"init", "--quiet", "--bare", "--template="},
-		{"fetch", "--quiet", "--no-write-fetch-head", bundle.Name(), "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*"},
-		{"symbolic-ref", "HEAD", "refs/heads/" + head},
-		{"rev-parse", "--verify", "HEAD"},
-	} {
-		if _, err := fresh.Output(ctx, nil, args...); err != nil {
-			return err
-		}
-	}
-	return errors.Join(os.Remove(bundle.Name()), os.Rename(fresh.Dir, u.repo.Dir))
-}
-
-// Export writes a git bundle of one branch, or nothing if there is no such branch.
-func (u Upstream) Export(ctx context.Context, branch string, w io.Writer) error {
-	ref := "refs/heads/" + branch
-	if _, err := u.repo.Output(ctx, nil, "show-ref", "--quiet", "--verify", ref); git.ExitedWith(err, 1) {
-		return nil
-	}
-	return u.repo.Stream(ctx, nil, func(bundle io.Reader) error {
-		_, err := io.Copy(w, bundle)
-		return err
-	}, "bundle", "create", "--quiet", "-", ref)
 }
 
 // Transport answers for own, and passes requests for other hosts to next.

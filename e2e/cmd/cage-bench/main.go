@@ -50,7 +50,7 @@ func labRows() []row[*bench.Lab] {
 }
 
 func podRows() []row[*bench.Pods] {
-	return []row[*bench.Pods]{{"idle", (*bench.Pods).Idle}, {"create", (*bench.Pods).Create}, {"push", (*bench.Pods).Push}}
+	return []row[*bench.Pods]{{"idle", (*bench.Pods).Idle}, {"create", (*bench.Pods).Create}, {"push", (*bench.Pods).Push}, {"warm", (*bench.Pods).Warm}}
 }
 
 // picked returns the rows that are named, or all if none is.

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"cage.dev/cage/api/policy"
 )
 
 // The package registries, and the one package that each has at version 1.0.0.
@@ -35,10 +37,11 @@ const (
 
 // The hosts that clients use with no setting. They have the same packages, and Go's has UsualGoModule in place of GoModule.
 const (
-	UsualNPMHost   = "registry.npmjs.org"
-	UsualPyPIHost  = "pypi.org"
-	UsualWheelHost = "files.pythonhosted.org"
-	UsualGoHost    = "proxy.golang.org"
+	UsualNPMHost   = policy.NPMRegistry
+	UsualYarnHost  = policy.YarnRegistry
+	UsualPyPIHost  = policy.PyPI
+	UsualWheelHost = policy.PyPIFiles
+	UsualGoHost    = policy.GoProxy
 
 	UsualGoModule = "github.com/acme/greeting"
 )
@@ -81,7 +84,7 @@ func Registries() (map[string]http.Handler, error) {
 	}
 	return map[string]http.Handler{
 		NPMHost: npm, PyPIHost: pypi, GoHost: modules,
-		UsualNPMHost: usualNPM, UsualPyPIHost: usualPyPI, UsualWheelHost: usualPyPI, UsualGoHost: usualModules,
+		UsualNPMHost: usualNPM, UsualYarnHost: usualNPM, UsualPyPIHost: usualPyPI, UsualWheelHost: usualPyPI, UsualGoHost: usualModules,
 	}, nil
 }
 

@@ -18,15 +18,15 @@ const maxRegistryURL = 1024
 // downloads returns the paths under which host serves packages and advisories.
 func downloads(host string) []string {
 	switch host {
-	case "registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com", "npm.jsr.io", "jsr.io",
-		"files.pythonhosted.org", "repo.anaconda.com", "vuln.go.dev",
+	case policy.NPMRegistry, policy.YarnRegistry, "repo.yarnpkg.com", "npm.jsr.io", "jsr.io",
+		policy.PyPIFiles, "repo.anaconda.com", "vuln.go.dev",
 		"index.crates.io", "static.crates.io", "static.rust-lang.org", "index.rubygems.org",
 		"repo.maven.apache.org", "repo1.maven.org", "plugins-artifacts.gradle.org", "maven.google.com",
 		"api.nuget.org", "globalcdn.nuget.org", "repo.packagist.org", "repo.hex.pm", "builds.hex.pm",
 		"cpan.metacpan.org", "www.cpan.org", "cran.r-project.org", "cloud.r-project.org",
 		"deb.debian.org", "security.debian.org", "archive.ubuntu.com", "security.ubuntu.com", "ports.ubuntu.com", "dl-cdn.alpinelinux.org":
 		return []string{"/"}
-	case "pypi.org":
+	case policy.PyPI:
 		return []string{"/simple", "/pypi"}
 	case "conda.anaconda.org":
 		return []string{"/conda-forge", "/bioconda"}
@@ -46,19 +46,16 @@ func downloads(host string) []string {
 		return []string{"/package", "/01-index.tar.gz", "/root.json", "/timestamp.json", "/snapshot.json", "/mirrors.json"}
 	case "api.osv.dev":
 		return []string{"/v1/vulns"}
-	case "proxy.golang.org":
+	case policy.GoProxy:
 		return append(goModules("/"), "/sumdb/sum.golang.org/supported")
-	case "sum.golang.org":
+	case policy.GoChecksums:
 		return append(goModules("/lookup/"), "/latest", "/tile")
-	case goArchiveHost:
-		return []string{"/proxy-golang-org-prod"}
+	case policy.GoArchives:
+		return []string{policy.GoArchivesPath}
 	default:
 		return nil
 	}
 }
-
-// goArchiveHost is where Go's proxy sends a client for a large module, with a signed query.
-const goArchiveHost = "storage.googleapis.com"
 
 // goModules lists module paths on hosts that show no stranger a request. Go's proxy and checksum
 // database ask a module's own host for it, so any other module is a read of that host.
@@ -75,7 +72,7 @@ func goModules(under string) (paths []string) {
 func isAudit(r Request) bool {
 	var paths []string
 	switch r.Host {
-	case "registry.npmjs.org", "registry.yarnpkg.com":
+	case policy.NPMRegistry, policy.YarnRegistry:
 		paths = []string{"/-/npm/v1/security/advisories/bulk", "/-/npm/v1/security/audits", "/-/npm/v1/security/audits/quick"}
 	case "api.osv.dev":
 		paths = []string{"/v1/query", "/v1/querybatch"}
@@ -94,7 +91,7 @@ func toRegistry(p *policy.Egress, r Request) bool {
 	if isAudit(r) {
 		return true
 	}
-	return r.Git == NotGit && r.reads() && (r.Query == "" || r.Host == goArchiveHost && onlySigns(r.Query)) &&
+	return r.Git == NotGit && r.reads() && (r.Query == "" || r.Host == policy.GoArchives && onlySigns(r.Query)) &&
 		slices.ContainsFunc(downloads(r.Host), func(prefix string) bool { return Under(r.Path, prefix) })
 }
 

@@ -4,6 +4,7 @@ package podinit
 
 import (
 	"crypto/x509"
+	_ "embed"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
@@ -45,7 +46,10 @@ func MakeFolders() error {
 	return nil
 }
 
-// Write fills dir with the program, the trust stores and git's configuration.
+//go:embed tmux.conf
+var tmuxConfig []byte
+
+// Write fills dir with the program, the trust stores, and the configuration of git and tmux.
 func Write(dir string, s session.Session, program, publicRoots []byte) error {
 	bundle := append([]byte(s.CACert), publicRoots...)
 	store, storeErr := trustStore(bundle)
@@ -67,6 +71,7 @@ func Write(dir string, s session.Session, program, publicRoots []byte) error {
 		os.WriteFile(filepath.Join(dir, layout.TrustStoreName), store, 0o644),
 		os.WriteFile(filepath.Join(dir, layout.BrowserPolicyName), policy, 0o644),
 		os.WriteFile(filepath.Join(dir, layout.GitConfigName), []byte(gitConfig(s.Repo)), 0o644),
+		os.WriteFile(filepath.Join(dir, layout.TmuxConfigName), tmuxConfig, 0o644),
 	)
 	if err != nil {
 		return fmt.Errorf("write the agent's tools volume: %w", err)

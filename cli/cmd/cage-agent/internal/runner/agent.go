@@ -41,8 +41,8 @@ type Agent struct {
 	Home, Workspace string
 	// Services are those of this pod.
 	Services []session.Service
-	// Program is cage-agent.
-	Program string
+	// Program is cage-agent. Mise is the image's mise, or "".
+	Program, Mise string
 }
 
 func (a Agent) path(name string) string { return filepath.Join(a.Home, ".cage", name) }
@@ -90,6 +90,9 @@ func (a Agent) command(ctx context.Context, argv []string, conversation string) 
 // lacks it, and writes what it reads at its start.
 func (a Agent) prepare(ctx context.Context, progress io.Writer) error {
 	if err := a.awaitProject(ctx, progress); err != nil {
+		return err
+	}
+	if err := a.SetEnvironment(); err != nil { // There may be new tools.
 		return err
 	}
 	p := a.Profile

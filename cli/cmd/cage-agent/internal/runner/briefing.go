@@ -37,7 +37,8 @@ func withBriefing(instructions string, s session.Session) string {
 	} else {
 		b.WriteString(elsewhere)
 	}
-	b.WriteString("You are not root. /workspace and your home folder are kept; npm, pip and go install into the latter.\n\n")
+	b.WriteString("You are not root. /workspace and your home folder are kept; npm, pip and go install into the latter.\n")
+	b.WriteString("In cage's own image, `mise use --global TOOL@VERSION` installs a language or a tool.\n\n")
 	for _, rule := range s.Rules {
 		fmt.Fprintf(&b, "- %s\n", rule)
 	}

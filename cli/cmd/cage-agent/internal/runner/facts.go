@@ -43,6 +43,7 @@ func (a Agent) Tell(ctx context.Context) error {
 	work := workspace.Glance(ctx, a.Workspace)
 	facts := a.state(ctx) // Last, so that a slow look cannot make it stale.
 	facts.Uncommitted, facts.Unpushed, facts.Setup = work.Uncommitted, work.Unpushed, a.setupState()
+	facts.Uncached = a.lastSetup().Uncached
 	document, err := json.Marshal(facts)
 	if err != nil {
 		return err

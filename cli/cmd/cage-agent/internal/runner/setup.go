@@ -3,16 +3,13 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
-	"strings"
-	"syscall"
-	"time"
 
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/report"
@@ -25,113 +22,115 @@ const (
 	setupScript = "setup.sh"
 	setupOutput = "setup.txt"
 	setupRecord = "setup.json"
+	setupDue    = "setup.due"
 )
 
 const setupVersion = 1
 
-// ErrSetupFailed means that the script ran, and did not succeed.
-var ErrSetupFailed = errors.New("the setup script failed")
+// due is why a workspace is to be set up, whatever its record says. It stands in setupDue until that is done.
+type due string
 
-// setupResult is written when the script has run to its end. Without one, it is due.
+const (
+	dueCold  due = "cold"  // It is new.
+	dueWarm  due = "warm"  // It is new, and came from a cache that is up to date.
+	dueAgain due = "again" // The user has asked.
+)
+
+func (d due) isNew() bool { return d == dueCold || d == dueWarm }
+
+var (
+	// ErrSetupFailed means that the setup ran, and did not succeed.
+	ErrSetupFailed = errors.New("the setup script failed")
+	// ErrNoSetup means that neither the spec nor the project asks for anything.
+	ErrNoSetup = errors.New("this sandbox has no setup script, and nothing to install")
+)
+
+// setupResult is written when the setup has run to its end.
 type setupResult struct {
 	Version int `json:"version"`
-	// Script is the digest of the script that ran.
-	Script string `json:"script"`
+	// Script is the digest of the spec's script, and Tools are the spec's.
+	Script string            `json:"script"`
+	Tools  map[string]string `json:"tools,omitempty"`
 	// Failure is empty if it succeeded.
 	Failure string `json:"failure,omitempty"`
+	// Uncached says that it installed what a cache could have held.
+	Uncached bool `json:"uncached,omitempty"`
 }
 
-// setupResult returns the result of the present script, if it has one.
-func (a Agent) setupResult() (setupResult, bool) {
-	result, err := stored.Read[setupResult](a.path(setupRecord), setupVersion)
-	return result, err == nil && result.Script == policy.Digest([]byte(a.Setup))
+func (a Agent) lastSetup() setupResult {
+	result, _ := stored.Read[setupResult](a.path(setupRecord), setupVersion) // One that cannot be read is none.
+	return result
 }
+
+func (a Agent) due() due {
+	why, _ := os.ReadFile(a.path(setupDue))
+	return due(why)
+}
+
+func (a Agent) setDue(why due) error { return stored.WriteFile(a.path(setupDue), []byte(why)) }
+
+// Awaits reports whether the setup is to wait for the user's files.
+func (a Agent) Awaits() bool { return a.AwaitsFiles && a.due().isNew() }
 
 func (a Agent) setupState() report.SetupState {
 	running := a.locked(setupLock) // Asked first: a worker writes its result before it lets go.
-	switch result, done := a.setupResult(); {
-	case a.Setup == "":
-		return ""
-	case done && result.Failure == "":
+	pending, last := a.due() != "", a.lastSetup()
+	done := !pending && last.Script == policy.Digest([]byte(a.Setup)) && maps.Equal(last.Tools, a.Tools)
+	switch {
+	case done && last.Failure == "":
 		return report.SetupSucceeded
 	case done:
 		return report.SetupFailed
 	case running:
 		return report.SetupRunning
+	case a.Setup != "" || len(a.Tools) > 0 || pending:
+		return report.SetupPending
 	}
-	return report.SetupPending
+	return ""
 }
 
-// StartSetup starts a worker that calls RunSetup, unless one is at work or, without again, the script has run.
+// StartSetup starts a worker that calls RunSetup, if the setup is pending or, with again, has ended.
 func (a Agent) StartSetup(again bool) error {
-	due := func() bool {
-		_, done := a.setupResult()
-		return a.Setup != "" && (again || !done)
-	}
-	if !due() {
-		return nil
-	}
-	lock, err := a.lock(setupLock)
-	if errors.Is(err, ErrBusy) {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("start the setup script: %w", err)
-	}
-	defer lock.Close()
-	if !due() { // A worker has just ended.
-		return nil
-	}
-	// The output is emptied in place, since someone may have opened it already.
-	err = errors.Join(os.WriteFile(a.path(setupOutput), nil, 0o644), os.RemoveAll(a.path(setupRecord)))
-	if err == nil {
-		err = stored.WriteFile(a.path(setupScript), []byte(a.Setup))
-	}
-	if err == nil {
-		err = detach(exec.Command(a.Program, "setup", "work"), lock)
-	}
-	if err != nil {
-		return fmt.Errorf("start the setup script: %w", err)
+	if err := a.startSetup(again); err != nil && !errors.Is(err, ErrBusy) {
+		return fmt.Errorf("start the setup: %w", err)
 	}
 	return nil
 }
 
-// RunSetup runs the script that StartSetup stored. If ctx ends first there is no result, so the next start tries again.
-func (a Agent) RunSetup(ctx context.Context) error {
-	script, scriptErr := os.ReadFile(a.path(setupScript))
-	out, err := os.OpenFile(a.path(setupOutput), os.O_WRONLY|os.O_APPEND, 0)
-	if err := errors.Join(scriptErr, err); err != nil {
-		return err
-	}
-	defer out.Close()
-	if err := a.awaitServices(ctx, out); err != nil {
-		fmt.Fprintln(out, "cage:", err)
-		return err
-	}
-	argv := []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-e"}
-	if first, _, _ := strings.Cut(string(script), "\n"); strings.HasPrefix(first, "#!") && len(strings.Fields(first[2:])) > 0 {
-		argv = strings.Fields(first[2:])
-	}
-	cmd := exec.CommandContext(ctx, argv[0], append(argv[1:], a.path(setupScript))...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = a.Workspace, out, out, &syscall.SysProcAttr{Setpgid: true}
-	result := setupResult{Version: setupVersion, Script: policy.Digest(script)}
-	if err := cmd.Run(); err != nil {
-		select { // The pod's end may have reached the script before it reaches us.
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Second):
-			result.Failure = err.Error()
+func (a Agent) startSetup(again bool) error {
+	if again && a.due() == "" && !a.locked(setupLock) {
+		if err := a.setDue(dueAgain); err != nil {
+			return err
 		}
 	}
-	return stored.Write(a.path(setupRecord), result)
+	if a.setupState() != report.SetupPending {
+		return nil
+	}
+	if p := a.project(); a.Setup+p.Install() == "" && !a.wantsTools(p) && !a.wantsSubmodules() && !a.FillsCache {
+		return os.RemoveAll(a.path(setupDue))
+	}
+	lock, err := a.lock(setupLock)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if a.setupState() != report.SetupRunning { // A worker has just ended.
+		return nil
+	}
+	// The output is emptied in place, since someone may have opened it already.
+	if err := os.WriteFile(a.path(setupOutput), nil, 0o644); err != nil {
+		return err
+	}
+	return detach(exec.Command(a.Program, "setup", "work"), lock)
 }
 
-// FollowSetup starts the script if it is due, copies its output to w, and returns how it ended.
+// FollowSetup starts the setup if it is due, copies its output to w, and returns how it ended.
 func (a Agent) FollowSetup(ctx context.Context, w io.Writer, again bool) error {
-	if a.Setup == "" {
-		return errors.New("this sandbox has no setup script")
-	}
 	if err := a.StartSetup(again); err != nil {
 		return err
+	}
+	if a.setupState() == "" {
+		return ErrNoSetup
 	}
 	out, err := os.OpenFile(a.path(setupOutput), os.O_RDONLY|os.O_CREATE, 0o644)
 	if err != nil {
@@ -141,19 +140,23 @@ func (a Agent) FollowSetup(ctx context.Context, w io.Writer, again bool) error {
 	if err := tail(ctx, w, out, func() bool { return a.locked(setupLock) }); err != nil {
 		return err
 	}
-	switch result, done := a.setupResult(); {
-	case !done:
+	switch a.setupState() {
+	case report.SetupSucceeded:
+		return nil
+	case report.SetupFailed:
+		return fmt.Errorf("%w: %s", ErrSetupFailed, a.lastSetup().Failure)
+	default:
 		return errors.New("the setup script did not run to its end")
-	case result.Failure != "":
-		return fmt.Errorf("%w: %s", ErrSetupFailed, result.Failure)
 	}
-	return nil
 }
 
 // awaitProject holds the agent back until the services listen and the setup has ended. A failed
 // setup does not stop it: the user has been told, and may have sent the agent to fix it.
 func (a Agent) awaitProject(ctx context.Context, progress io.Writer) error {
 	if err := a.awaitServices(ctx, progress); err != nil {
+		return err
+	}
+	if err := a.StartSetup(false); err != nil {
 		return err
 	}
 	if state := a.setupState(); state == report.SetupPending || state == report.SetupRunning {

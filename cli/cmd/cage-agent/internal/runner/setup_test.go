@@ -5,6 +5,8 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -12,8 +14,10 @@ import (
 	"syscall"
 	"testing"
 
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/session"
+	"cage.dev/cage/internal/stored"
 )
 
 // TestMain stands in for "cage-agent setup work".
@@ -23,7 +27,8 @@ func TestMain(m *testing.M) {
 	}
 	syscall.CloseOnExec(3)
 	home := os.Getenv("TEST_HOME")
-	if (Agent{Home: home, Workspace: home}).RunSetup(context.Background()) != nil {
+	script, _ := os.ReadFile(home + "/session") // A worker reads the session anew.
+	if (Agent{Session: session.Session{Setup: string(script)}, Home: home, Workspace: home}).RunSetup(context.Background()) != nil {
 		os.Exit(1)
 	}
 }
@@ -36,7 +41,32 @@ func withSetup(t *testing.T, script string) Agent {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return Agent{Session: session.Session{Setup: script}, Home: home, Workspace: home, Program: program}
+	a := Agent{Home: home, Workspace: home, Program: program}
+	a.setScript(t, script)
+	return a
+}
+
+func (a *Agent) setScript(t *testing.T, script string) {
+	a.Setup = script
+	if err := os.WriteFile(a.Home+"/session", []byte(script), 0o644); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAWorkspaceThatWasSetUpByTheFirstReleaseIsLeftAlone(t *testing.T) {
+	a := withSetup(t, "touch ran")
+	record := fmt.Sprintf(`{"version": 1, "script": %q}`, policy.Digest([]byte(a.Setup)))
+	a.Mise = "/bin/false"
+	if err := errors.Join(stored.WriteFile(a.path(setupRecord), []byte(record)), os.WriteFile(a.Workspace+"/package.json", nil, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	if err := a.FollowSetup(t.Context(), io.Discard, false); err != nil || exists(a.Workspace+"/ran") {
+		t.Errorf("with a script: %v", err)
+	}
+	a.setScript(t, "")
+	if err := a.FollowSetup(t.Context(), io.Discard, false); !errors.Is(err, ErrNoSetup) {
+		t.Errorf("with none: %v", err)
+	}
 }
 
 func TestEachVersionOfTheSetupRunsOnce(t *testing.T) {
@@ -46,7 +76,7 @@ func TestEachVersionOfTheSetupRunsOnce(t *testing.T) {
 		again bool
 		runs  int
 	}{{"", false, 1}, {"", false, 1}, {"", true, 2}, {" # changed", false, 3}, {"", false, 3}} {
-		a.Setup += step.edit
+		a.setScript(t, a.Setup+step.edit)
 		var out strings.Builder
 		if err := a.FollowSetup(t.Context(), &out, step.again); err != nil || out.String() != strings.Repeat("ran\n", step.runs) {
 			t.Fatalf("step %d: got %q, %v", i, out.String(), err)

@@ -24,6 +24,8 @@ type Source struct {
 	URL, Branch string
 	// Base is where Branch starts if the repository lacks it; empty means the default branch.
 	Base string
+	// DefaultOnly starts from the default branch, whatever the repository has under the name Branch.
+	DefaultOnly bool
 }
 
 // Cloned reports whether dir holds anything but an unfinished clone.
@@ -34,7 +36,7 @@ func Cloned(dir string) (bool, error) {
 	}
 	inGit, _ := os.ReadDir(filepath.Join(dir, ".git"))
 	onlyEmptyGit := len(entries) == 1 && entries[0].Name() == ".git" && entries[0].IsDir() && len(inGit) == 0
-	return len(entries) > 0 && !onlyEmptyGit && !exists(dir, ".git/"+unfinished), nil
+	return len(entries) > 0 && !onlyEmptyGit && !exists(dir, ".git/"+unfinished) && !FromCache(dir), nil
 }
 
 // Clone puts the repository in dir, on its branch, unless dir is cloned already.
@@ -57,7 +59,7 @@ func Clone(ctx context.Context, dir string, src Source) error {
 			return err
 		}
 	}
-	if _, err := tree.Run(ctx, "fetch", "--quiet", "--tags", "origin"); err != nil {
+	if _, err := tree.Run(ctx, "fetch", "--quiet", "--tags", "--update-shallow", "origin"); err != nil {
 		return fmt.Errorf("%w: %w", ErrFetch, err)
 	}
 	if err := checkOut(ctx, tree, src); err != nil {
@@ -96,7 +98,7 @@ func checkOut(ctx context.Context, tree gitrun.Tree, src Source) error {
 
 	var config [][2]string
 	start, exists := tree.Commit(ctx, remote+src.Branch)
-	if exists {
+	if exists && !src.DefaultOnly {
 		config = [][2]string{{"remote", "origin"}, {"merge", "refs/heads/" + src.Branch}}
 	} else if start, exists = tree.Commit(ctx, remote+cmp.Or(src.Base, "HEAD")); !exists {
 		if src.Base == "" {
