@@ -61,8 +61,8 @@ test-faults: cluster-tools build ## Break a running instance in every way, and r
 
 test-release: cluster-tools build ## Install on an existing cluster, from an archive and by "make install"; run the VM driver on a real cluster
 	go test -tags e2e,cluster -count=1 -timeout 45m $(AS_ROOT) -run '^TestInstalling' ./e2e
-	@hack/setup.sh vagrant
-	go test -tags release -count=1 -run TestVagrantValidates ./cli/internal/driver/vm
+	@hack/setup.sh vagrant browser
+	go test -tags release -count=1 -run 'TestVagrantValidates|TestInChromium' ./cli/internal/driver/vm ./cli/internal/dossier
 	@hack/test-release.sh $(SUDO)
 
 test-vm: bin/e2e.test ## Rehearse the whole VM under emulation, with a stand-in for the MicroK8s snap

@@ -36,8 +36,9 @@ func (b box) modelSaw(texts ...string) bool {
 
 // listed is the sandbox's element of "cage list --json".
 type listed struct {
-	State string
-	Agent v1alpha1.AgentStatus
+	State   string
+	Agent   v1alpha1.AgentStatus
+	Pending []v1alpha1.Request
 }
 
 func (b box) awaitListed(want func(listed) bool) {
@@ -115,11 +116,21 @@ func TestRealAgents(t *testing.T) {
 			term, typed := b.terminal(b.command("attach")), mark()
 			term.expect(sites.FinalReply)
 			term.ask(typed, func() bool { return b.modelSaw(typed, prompt) })
+			b.awaitListed(func(l listed) bool {
+				return l.Agent.State == report.AgentFinished && strings.Contains(l.Agent.Task, typed) && l.Agent.Words == sites.FinalReply
+			})
+			sent := mark()
+			b.ok(b.cage("send", "Two lines:\n$(touch "+sent+")"))
+			b.ok(b.cage("wait", "--for", "done"))
+			if !b.modelSaw("$(touch "+sent+")", typed) {
+				t.Error("the message did not reach the conversation")
+			}
 			b.fails(b.cage("run", "a second agent"), "running already")
 			b.do("tmux kill-server")
 
 			next := mark()
-			b.eventually(func() error { return b.cage("run", "--continue", next).Err() })
+			b.awaitListed(func(l listed) bool { return l.Agent.State == report.AgentIdle })
+			b.ok(b.cage("run", "--continue", next))
 			if !b.modelSaw(next, prompt) {
 				t.Error("--continue began another conversation")
 			}

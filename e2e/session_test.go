@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/api/report"
 	"cage.dev/cage/e2e/rig"
 	"cage.dev/cage/e2e/world"
 	"cage.dev/cage/e2e/world/sites"
@@ -259,7 +260,8 @@ func TestARestartResumesTheConversationLastOpen(t *testing.T) {
 	// A home folder from before the hook has the first conversation on record.
 	b.do("tmux kill-server; printf %s >%s; touch -d yesterday %[2]s", before, record)
 	next := mark()
-	b.eventually(func() error { return b.cage("run", "--continue", next).Err() })
+	b.awaitListed(func(l listed) bool { return l.Agent.State == report.AgentIdle })
+	b.ok(b.cage("run", "--continue", next))
 	for what, text := range map[string]string{"attach": typed, "run --continue": next} {
 		if !b.modelSaw(text, second) || b.modelSaw(text, first) {
 			t.Errorf("%s did not go on with the conversation from after /clear", what)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/e2e/rig"
@@ -36,7 +37,7 @@ func TestUpgradingTheFirstRelease(t *testing.T) {
 	b.must(b.Up(t.Context(), t.Output()))
 	b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=condition=PendingRestart", "--timeout="+waitLimit.String()))
 	b.ok(b.kubectl("wait", "agentsandbox", b.name(), "--for=condition=PolicyEnforced", "--timeout="+waitLimit.String()))
-	if diff := cmp.Diff(specs, []v1alpha1.AgentSandboxSpec{b.object().Spec, stopped.object().Spec}); diff != "" {
+	if diff := cmp.Diff(specs, []v1alpha1.AgentSandboxSpec{b.object().Spec, stopped.object().Spec}, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("the specs have changed:\n%s", diff)
 	}
 	// works checks all that the running sandbox had.

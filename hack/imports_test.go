@@ -71,7 +71,7 @@ var importRules = []struct {
 		"use cases return values, so that any front end can show them", links,
 		func(from, to string) bool {
 			useCase := under(from, "cli/internal/sandbox", "cli/internal/plan", "cli/internal/auth", "cli/internal/suggest", "cli/internal/driver")
-			return useCase && under(to, "cli/internal/ui", "+github.com/spf13/cobra")
+			return useCase && under(to, "cli/internal/ui", "cli/internal/dash", "+github.com/spf13/cobra")
 		},
 		[2]string{"cli/internal/sandbox", "cli/internal/ui"},
 	},

@@ -12,6 +12,7 @@
 #   bench    the proxies that `make bench` compares cage with
 #   race     a C compiler, for the race detector
 #   lint     golangci-lint, ShellCheck and actionlint
+#   browser  Chromium, for the test of "cage report"
 #   vagrant  Vagrant and its libvirt plugin, for `vagrant validate`
 #   vm       that, and what `make test-vm` needs
 #
@@ -139,6 +140,7 @@ missing_packages() {
 	fi
 	if wants images && ((EUID != 0)); then lacking newuidmap:uidmap; fi
 	if wants local; then lacking mount mkfs.ext4:e2fsprogs slirp4netns ip:iproute2; fi
+	if wants browser; then lacking chromium; fi
 	if wants vagrant; then
 		lacking vagrant
 		compgen -G '/usr/share/rubygems-integration/all/gems/vagrant-libvirt-*' >/dev/null || echo vagrant-libvirt
@@ -275,12 +277,12 @@ peers() {
 	link peers "$cached"
 }
 
-readonly known='build, images, local, unit, cluster, bench, race, lint, vagrant or vm'
+readonly known='build, images, local, unit, cluster, bench, race, lint, browser, vagrant or vm'
 groups=' '
 (($# > 0)) || die "name at least one group: $known"
 for group; do
 	case $group in
-	images | unit | bench | race | lint | vagrant) groups+="$group " ;;
+	images | unit | bench | race | lint | browser | vagrant) groups+="$group " ;;
 	# From 1.21 on, Go fetches the version that go.mod asks for. An older one cannot read that file.
 	build) (cd "$home" && PATH=$links:$PATH go list -m &>/dev/null) || groups+='go ' ;;
 	local) groups+='images local ' ;;

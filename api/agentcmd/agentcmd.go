@@ -36,8 +36,15 @@ const (
 	CopyOver Verb = "cp in"
 	// RunStart starts the session.RunRequest on stdin.
 	RunStart Verb = "run start"
-	// RunOutput prints the last run's output and, given Follow, goes on until the run ends.
+	// RunOutput prints a run's output and, given Follow, goes on until the run ends.
+	// Its last argument may be the start of the run's ID. Without that, it takes the last run.
 	RunOutput Verb = "run output"
+	// Send queues the session.RunRequest on stdin. It prints its session.Run, once that is delivered or has to wait.
+	Send Verb = "send"
+	// Interrupt ends the agent's turn. Given Drop, it first empties the queue.
+	Interrupt Verb = "interrupt"
+	// Screen prints a line of JSON with what is Shown, and again at each change, until stdin ends.
+	Screen Verb = "screen"
 	// SetupFollow prints the setup script's output until it ends. Given Again, it runs the script anew.
 	// Given IfAny, it is no error that there is nothing to set up.
 	SetupFollow Verb = "setup follow"
@@ -48,6 +55,7 @@ const (
 	Follow = "follow"
 	Again  = "again"
 	IfAny  = "if-any"
+	Drop   = "drop"
 )
 
 // The verbs of the sidecars. The admission policy for the role cage-user lists them too.
@@ -56,6 +64,8 @@ const (
 	Audit Verb = "audit"
 	// Diff prints the pushed work as a patch. cage-agent prints all work, with git's options as its arguments.
 	Diff Verb = "diff"
+	// Compare is the dispatcher's Diff, with a DiffStyle on stdin.
+	Compare Verb = "compare"
 	// Refs prints what stands in for the git host of a repository that has none, as a History without a pack.
 	Refs Verb = "refs"
 	// Receive reads a History on one line, and then its pack.
@@ -79,8 +89,10 @@ type Query[T any] Verb
 
 // The queries. Their answers come from the agent's container, so they are shown and never trusted.
 const (
-	// LastRun returns the record of the last run.
+	// LastRun returns the record of the run whose ID starts with its argument, or else of the last.
 	LastRun Query[session.Run] = "run record"
+	// Runs returns the records that are kept, oldest first.
+	Runs Query[[]session.Run] = "run list"
 	// Unsaved returns the work that exists only in the sandbox.
 	Unsaved Query[Work] = "work"
 	// Verify tries the promises, given the network mode that the sandbox's status claims.
@@ -100,6 +112,23 @@ func Parse(args []string) (Verb, []string) {
 	}
 	words = min(words, len(args))
 	return Verb(strings.Join(args[:words], " ")), args[words:]
+}
+
+// DiffStyle changes how a patch is written. The zero DiffStyle is git's default.
+type DiffStyle struct {
+	Context     *uint16 `json:"context,omitempty"`
+	IgnoreSpace bool    `json:"ignoreSpace,omitempty"`
+}
+
+// Options returns the style as git's options.
+func (s DiffStyle) Options() (options []string) {
+	if s.Context != nil {
+		options = append(options, fmt.Sprint("--unified=", *s.Context))
+	}
+	if s.IgnoreSpace {
+		options = append(options, "--ignore-all-space")
+	}
+	return options
 }
 
 // PatchOptions make cage-agent's Diff write a patch in the dispatcher's form, whatever git's configuration says.
@@ -132,6 +161,12 @@ type Work struct {
 	// Uncommitted counts changed files and stashes, and Unpushed commits.
 	Uncommitted int32 `json:"uncommitted"`
 	Unpushed    int32 `json:"unpushed"`
+}
+
+// Shown is what the agent shows: its terminal, which has a width of its own, or the end of a run's output.
+type Shown struct {
+	Text     string `json:"text"`
+	Terminal bool   `json:"terminal,omitempty"`
 }
 
 // Verification is what "cage verify --json" prints.

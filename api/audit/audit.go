@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/plain"
 )
 
@@ -60,6 +61,10 @@ type Record struct {
 	Needs *Need `json:"needs,omitempty"`
 	// Findings are all that the secret scan found in what was refused or masked.
 	Findings []Finding `json:"findings,omitempty"`
+	// Grants would lift a refusal that neither Needs nor Findings covers.
+	Grants []approval.Grant `json:"grants,omitempty"`
+	// Probe marks what could not have gone through whatever the user allowed, such as the tries of "cage verify".
+	Probe bool `json:"probe,omitempty"`
 }
 
 // Parse reads one line. It reports false for a line that is not a record, such
@@ -86,6 +91,7 @@ type Log struct {
 	component Component
 	refusals  atomic.Int64
 	keeper    Keeper
+	recent    recent
 }
 
 // NewLog returns a Log whose count of refusals goes on from the keeper's.
@@ -106,6 +112,7 @@ func (l *Log) Write(r Record) error {
 	}
 	if r.Verdict == Refused {
 		l.refusals.Add(1)
+		l.recent.add(r.Requests())
 	}
 	if err := l.keeper.Keep(r, append(line, '\n')); err != nil {
 		return fmt.Errorf("write audit record: %w", err)

@@ -80,6 +80,8 @@ const (
 	GitConfigName = "gitconfig"
 	// TmuxConfigName, in KitDir, configures the terminal that "cage attach" joins.
 	TmuxConfigName = "tmux.conf"
+	// These files, in KitDir, make the agents call cage-agent when a turn starts or ends.
+	ClaudeHooksName, CodexHooksName = "claude-hooks.json", "codex-hooks.json"
 	// ShimDir has a program for each that mise has installed, which picks the version that its folder asks for.
 	ShimDir = HomeDir + "/.local/share/mise/shims"
 	// LayerDir, in a service's container too, is a folder of the workspace's volume. cage's own nodes

@@ -48,6 +48,8 @@ type Dispatcher struct {
 	// Push is false in a read-only sandbox, which changes nothing on the git host.
 	Push      bool      `json:"push"`
 	ForcePush ForcePush `json:"forcePush"`
+	// ForcePushOver lists the tips over which a push may discard anything, whatever ForcePush says.
+	ForcePushOver []string `json:"forcePushOver,omitempty"`
 	// ProtectedPaths are globs from the repository's root, in which ** spans folders.
 	ProtectedPaths []string `json:"protectedPaths,omitempty"`
 	// UnprotectedPaths are globs of the same kind, for paths that a push can change all the same.

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Version is the format of both documents. An upgrade restarts no pod, and a sidecar refuses a field that it
@@ -20,6 +21,9 @@ type Header struct {
 	Version int `json:"version"`
 	// Sandbox is the AgentSandbox's name, for audit lines. It never changes in a running pod.
 	Sandbox string `json:"sandbox"`
+	// ValidUntil is set while the document holds an approval that ends. The operator replaces it before then.
+	// Should it fail to, the sidecar refuses everything.
+	ValidUntil time.Time `json:"validUntil,omitzero"`
 }
 
 // Uplink says how a sidecar reaches the internet.

@@ -4,6 +4,7 @@ package refusal
 import (
 	"fmt"
 
+	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/plain"
 )
@@ -20,8 +21,11 @@ type Error struct {
 	What string
 	Why  string
 	Hint string
-	// Findings go into the audit record.
+	// Findings and Grants go into the audit record.
 	Findings []audit.Finding
+	Grants   []approval.Grant
+	// Asked are the requests that the user now has for it.
+	Asked []audit.Request
 }
 
 // Error is the refusal on one line, for places that take only one.
@@ -38,6 +42,13 @@ func (e *Error) Text() string {
 	text := fmt.Sprintf("cage: refused %s (rule %s)\ncage: %s\n", plain.Line(e.What), e.Rule, plain.Line(e.Why))
 	if e.Hint != "" {
 		text += "cage: hint: " + plain.Line(e.Hint) + "\n"
+	}
+	if len(e.Asked) > 0 {
+		text += "cage: the user is being asked; to give your reason and wait for the answer, run: " + approval.Program
+		for _, request := range e.Asked {
+			text += " " + approval.ShortID(request.Grant.ID())
+		}
+		text += " --reason TEXT\n"
 	}
 	return text
 }

@@ -1,6 +1,10 @@
 package report
 
-import "cage.dev/cage/api/audit"
+import (
+	"time"
+
+	"cage.dev/cage/api/audit"
+)
 
 // InsideHost is a name that the egress answers itself, over plain http, for
 // cage-agent. A request to it is scanned like any other, and goes no further.
@@ -28,20 +32,32 @@ type AgentState string
 
 // The states.
 const (
-	// AgentIdle means that no agent runs, and none has ended a run since one last ran on a terminal.
+	// AgentIdle means that the agent has no task.
 	AgentIdle AgentState = "Idle"
-	// AgentWorking means that a run is under way, or that the agent's terminal is changing.
+	// AgentWorking means that a run or a turn is under way.
 	AgentWorking AgentState = "Working"
-	// AgentWaiting means that the agent runs on a terminal that has gone quiet.
+	// AgentAsking means that the agent has put a question to its user.
+	AgentAsking AgentState = "Asking"
+	// AgentWaiting means that the agent's terminal has gone quiet, and no hook has said why.
 	AgentWaiting AgentState = "Waiting"
-	// AgentFinished means that the last run ended with status 0.
+	// AgentFinished means that the last run or turn ended well.
 	AgentFinished AgentState = "Finished"
-	// AgentFailed means that it ended otherwise.
+	// AgentRateLimited means that the model's API has told the agent to wait.
+	AgentRateLimited AgentState = "RateLimited"
+	// AgentOutOfCredit means that the model's account has to be paid first.
+	AgentOutOfCredit AgentState = "OutOfCredit"
+	// AgentFailed means that the last run or turn ended otherwise.
 	AgentFailed AgentState = "Failed"
 )
 
-// Interrupted is the reason of a run that something other than the agent ended.
-const Interrupted = "interrupted: the sandbox stopped, or the run was killed"
+// The reasons of a run or a turn that something other than the agent ended.
+const (
+	Interrupted       = "interrupted: the sandbox stopped, or the run was killed"
+	InterruptedByUser = "interrupted by the user"
+)
+
+// MaxWords bounds each text in the Facts.
+const MaxWords = 300
 
 // SetupState says how far the sandbox's setup has come. It is empty if there is nothing to set up.
 type SetupState string
@@ -64,6 +80,19 @@ type Facts struct {
 	// Run is the ID of the run that State is about, if it is about one.
 	Run    string `json:"run,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Turn changes with each prompt. Over says that the agent has ended its work on it.
+	Turn string `json:"turn,omitempty"`
+	Over bool   `json:"over,omitempty"`
+	// Task is the start of that prompt, and Words are the last that the agent said.
+	Task  string `json:"task,omitempty"`
+	Words string `json:"words,omitempty"`
+	// Queued counts the messages that wait, and Unsure those that may not have arrived.
+	Queued int32 `json:"queued,omitempty"`
+	Unsure int32 `json:"unsure,omitempty"`
+	// Reasons are the agent's for its requests, by ID.
+	Reasons map[string]string `json:"reasons,omitempty"`
+	// Idle is how long nobody has been connected, and nothing has worked.
+	Idle time.Duration `json:"idle,omitempty"`
 	// Uncommitted counts changed files and stashes, and Unpushed commits.
 	Uncommitted int32 `json:"uncommitted"`
 	Unpushed    int32 `json:"unpushed"`

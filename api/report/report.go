@@ -5,7 +5,11 @@
 // token. It gets the dispatcher's part from Path on layout.ReportSocket.
 package report
 
-import "time"
+import (
+	"time"
+
+	"cage.dev/cage/api/audit"
+)
 
 const Version = 1
 
@@ -14,6 +18,8 @@ const (
 	ServerName = "status.cage.invalid"
 	// Path serves the report as JSON.
 	Path = "/report"
+	// ChangesPath sends a line whenever the report has news of the agent, for as long as the operator listens.
+	ChangesPath = "/changes"
 )
 
 // Report is the state of both sidecars.
@@ -26,8 +32,18 @@ type Report struct {
 	Allowance *Allowance `json:"allowance,omitempty"`
 	// Facts is nil until cage-agent has sent some.
 	Facts *Facts `json:"facts,omitempty"`
+	// Model is nil unless the model's API turned the last call away.
+	Model *ModelTrouble `json:"model,omitempty"`
 	// Counters is nil in a pod from before they were reported.
 	Counters *Counters `json:"counters,omitempty"`
+}
+
+// ModelTrouble is why a model's API turned a call away.
+type ModelTrouble struct {
+	// State is AgentRateLimited, AgentOutOfCredit or, for a key that was rejected, AgentFailed.
+	State AgentState `json:"state"`
+	// Until is when the API said to try again, if it did.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // Counters are the egress's figures since it started.
@@ -65,6 +81,8 @@ type Sidecar struct {
 	Refusals int64 `json:"refusals"`
 	// Shortages has at most one entry for each resource. Only the egress has any.
 	Shortages []Shortage `json:"shortages,omitempty"`
+	// Requests are the latest refusals that the user could lift.
+	Requests []audit.Request `json:"requests,omitempty"`
 }
 
 // Dispatcher is the dispatcher's part of a Report.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/repo"
 )
@@ -39,6 +40,19 @@ type Session struct {
 	MissingKey string `json:"missingKey,omitempty"`
 	// Rules is the policy in words, for the agent to read.
 	Rules []string `json:"rules,omitempty"`
+	// Requests are what the user has been asked to allow.
+	Requests []Request `json:"requests,omitempty"`
+	// Held says that the sandbox is stopped, and has its pod only to be read. No message is delivered meanwhile.
+	Held bool `json:"held,omitempty"`
+}
+
+// Request is something that the user has been asked to allow.
+type Request struct {
+	ID    string         `json:"id"`
+	What  string         `json:"what"`
+	State approval.State `json:"state"`
+	// Answered is when it got that State, if that is the user's own answer.
+	Answered time.Time `json:"answered,omitzero"`
 }
 
 type Variable = profile.Variable

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/profile"
@@ -60,19 +62,47 @@ func (a Agent) Resolve() *profile.Profile {
 
 // AgentStatus is what the agent's container last said of itself. It is shown, never trusted.
 type AgentStatus struct {
-	// State is Idle, Working, Waiting (on a terminal that has gone quiet), Finished or Failed.
+	// State is Idle, Working, Asking, Waiting (on a terminal that has gone quiet), Finished, RateLimited, OutOfCredit or Failed.
 	State report.AgentState `json:"state"`
 
-	// Since is when the operator first saw this State and Run.
+	// Since is when the operator first saw this State and Turn.
 	Since metav1.Time `json:"since"`
 
 	// Run is the ID of the run that State is about, if it is about one.
 	// +optional
 	Run string `json:"run,omitempty"`
 
-	// Reason says why the run failed.
+	// Turn changes with each prompt.
+	// +optional
+	Turn string `json:"turn,omitempty"`
+
+	// Over is true once the agent has ended its work on that prompt, and will not try again by itself.
+	// +optional
+	Over bool `json:"over,omitempty"`
+
+	// Task is the start of that prompt.
+	// +optional
+	Task string `json:"task,omitempty"`
+
+	// Words are the last that the agent said.
+	// +optional
+	Words string `json:"words,omitempty"`
+
+	// Reason says why the run or the turn failed.
 	// +optional
 	Reason string `json:"reason,omitempty"`
+
+	// Until is when a rate limit ends, if the model's API has said.
+	// +optional
+	Until *metav1.Time `json:"until,omitempty"`
+
+	// Queued counts the messages that wait for the agent.
+	// +optional
+	Queued int32 `json:"queued,omitempty"`
+
+	// Unsure counts the messages that may not have reached it, since the last that did.
+	// +optional
+	Unsure int32 `json:"unsure,omitempty"`
 
 	// Refusals counts what the sidecars refused during that run.
 	// +optional
@@ -93,10 +123,26 @@ type AgentStatus struct {
 
 // Ended reports whether the run with that ID is over.
 func (s *AgentStatus) Ended(run string) bool {
-	return s != nil && run != "" && s.Run == run && (s.State == report.AgentFinished || s.State == report.AgentFailed)
+	return s != nil && run != "" && s.Run == run && (s.Over || s.State == report.AgentFinished || s.State == report.AgentFailed)
 }
 
 // Stopped reports whether the sandbox is to have no pod, but for its leases.
 func (sb *AgentSandbox) Stopped() bool {
-	return sb.Spec.Suspended || sb.Status.Agent.Ended(sb.Spec.Agent.StopAfterRun)
+	return sb.Spec.Suspended || sb.Status.Agent.Ended(sb.Spec.Agent.StopAfterRun) || sb.Asleep()
+}
+
+// Asleep reports whether the sandbox has stopped for being idle, and nothing has woken it.
+func (sb *AgentSandbox) Asleep() bool {
+	return !sb.Spec.Suspended && sb.Status.IdleStop != nil && sb.Status.IdleStop.Wake == sb.Spec.Wake
+}
+
+// DefaultIdleTimeout is the default of spec.idleTimeout.
+const DefaultIdleTimeout = 4 * time.Hour
+
+// IdleStop records that a sandbox has stopped for being idle.
+type IdleStop struct {
+	// Time is when it did.
+	Time metav1.Time `json:"time"`
+	// Wake is what spec.wake was then.
+	Wake int64 `json:"wake"`
 }

@@ -20,6 +20,7 @@ import (
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Agent",type=string,JSONPath=`.status.agent.state`
+// +kubebuilder:printcolumn:name="Task",type=string,JSONPath=`.status.agent.task`,priority=1
 // +kubebuilder:printcolumn:name="Network",type=string,JSONPath=`.status.networkMode`,priority=1
 // +kubebuilder:printcolumn:name="Refusals",type=integer,JSONPath=`.status.refusals`,priority=1
 // +kubebuilder:printcolumn:name="Pod",type=string,JSONPath=`.status.podName`,priority=1
@@ -71,6 +72,23 @@ type AgentSandboxSpec struct {
 	// Suspended removes the pod and keeps the files. Default: false. Live.
 	// +optional
 	Suspended bool `json:"suspended,omitempty"`
+
+	// IdleTimeout stops the sandbox once nobody has been connected, and nothing has worked, for that long,
+	// such as 30m. 0 is never. Default: 4h. Live.
+	// +optional
+	// +kubebuilder:validation:Pattern=`^(0|([0-9]{1,4}[hms]){1,3})$`
+	IdleTimeout string `json:"idleTimeout,omitempty"`
+
+	// Wake starts a sandbox that has stopped for being idle, whenever it changes. Commands that use one raise it. Default: 0. Live.
+	// +optional
+	Wake int64 `json:"wake,omitempty"`
+
+	// Approvals answer the requests in the status. The administrator's minimum policy holds for them too. Default: none. Live.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:default={}
+	// +kubebuilder:validation:MaxItems=256
+	Approvals []Approval `json:"approvals,omitempty"`
 
 	// Leases keep the pod of a stopped sandbox until they expire. A command that only reads
 	// a stopped sandbox holds one, and leaves Suspended alone. Default: none. Live.

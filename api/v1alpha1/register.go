@@ -46,6 +46,8 @@ const (
 	FromFilesAnnotation = "cage.dev/from-files"
 	// AwaitsFilesAnnotation, on an AgentSandbox, keeps a new workspace's setup from starting by itself: the CLI copies files in first.
 	AwaitsFilesAnnotation = "cage.dev/awaits-files"
+	// VerifiedAnnotation, on an AgentSandbox, holds the outcome of its last "cage verify" as JSON.
+	VerifiedAnnotation = "cage.dev/verified"
 	// CacheLabel marks an AgentSandbox as a cache. Its value is a digest of the repository and of the settings that decide what is installed.
 	CacheLabel = "cage.dev/cache"
 )
@@ -64,9 +66,14 @@ const (
 	RoleCredential = "credential"
 	// RoleWaivers marks a ConfigMap in the format of package waiver.
 	RoleWaivers = "waivers"
+	// RoleWebhook marks the Secret WebhookSecret.
+	RoleWebhook = "webhook"
 	// RoleSandboxes marks a namespace in which the user role may be used.
 	RoleSandboxes = "sandboxes"
 )
 
 // StateSuffix follows the name of a workspace volume in the name of the sidecars' volume.
 const StateSuffix = "-state"
+
+// WebhookSecret holds, under WebhookKey, the URL that is told when a sandbox of its namespace needs its user.
+const WebhookSecret, WebhookKey = "cage-webhook", "url"

@@ -51,7 +51,7 @@ const (
 const (
 	// ReasonRunning means that the sandbox can be attached.
 	ReasonRunning = "Running"
-	// ReasonSuspended means that spec.suspended is set, or that the run in spec.agent.stopAfterRun has ended.
+	// ReasonSuspended means that spec.suspended is set, that the run in spec.agent.stopAfterRun has ended, or that the sandbox was idle.
 	ReasonSuspended = "Suspended"
 	// ReasonPodStarting means that the pod is being made, scheduled or started.
 	ReasonPodStarting = "PodStarting"
@@ -157,6 +157,15 @@ type AgentSandboxStatus struct {
 	// Agent is what the agent's container last said of itself.
 	// +optional
 	Agent *AgentStatus `json:"agent,omitempty"`
+
+	// Requests are the latest refusals that an approval could lift, each once, oldest first.
+	// +optional
+	// +listType=atomic
+	Requests []Request `json:"requests,omitempty"`
+
+	// IdleStop is set while the sandbox is stopped for being idle.
+	// +optional
+	IdleStop *IdleStop `json:"idleStop,omitempty"`
 
 	// Shortages say what each container last ran out of, and when.
 	// +optional

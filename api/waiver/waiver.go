@@ -1,5 +1,5 @@
-// Package waiver is the format of the ConfigMap that lets findings through for
-// every sandbox of one repository.
+// Package waiver is the format of the ConfigMap that lets findings through, and holds
+// approvals, for every sandbox of one repository.
 package waiver
 
 import (
@@ -16,8 +16,11 @@ import (
 
 const Version = 1
 
-// Key is the ConfigMap's one key.
-const Key = "waivers.json"
+// The ConfigMap's keys.
+const (
+	Key          = "waivers.json"
+	ApprovalsKey = "approvals.json"
+)
 
 var fingerprint = regexp.MustCompile(fmt.Sprintf(`^[0-9a-f]{%d}$`, policy.FingerprintLength))
 
@@ -33,26 +36,53 @@ func ConfigMapName(r repo.Repo) string { return repo.Slug("waivers-"+r.Path, r.S
 // IsFingerprint reports whether s has the form that refusals print.
 func IsFingerprint(s string) bool { return fingerprint.MatchString(s) }
 
-// Read returns the fingerprints in cm. A ConfigMap with no data holds none.
-func Read(cm *corev1.ConfigMap) ([]string, error) {
-	if len(cm.Data) == 0 {
-		return nil, nil
-	}
-	list, err := policy.Decode[List]([]byte(cm.Data[Key]), Version)
-	if err != nil {
-		return nil, fmt.Errorf("read exceptions in ConfigMap %q: %w", cm.Name, err)
-	}
-	return list.Fingerprints, nil
+// approvals are a repository's.
+type approvals struct {
+	Version   int                 `json:"version"`
+	Approvals []v1alpha1.Approval `json:"approvals"`
 }
 
-// Write makes cm the exceptions of r.
+// Read returns the fingerprints in cm.
+func Read(cm *corev1.ConfigMap) ([]string, error) {
+	list, err := read[List](cm, Key)
+	return list.Fingerprints, err
+}
+
+// ReadApprovals returns the approvals in cm.
+func ReadApprovals(cm *corev1.ConfigMap) ([]v1alpha1.Approval, error) {
+	list, err := read[approvals](cm, ApprovalsKey)
+	return list.Approvals, err
+}
+
+func read[T any](cm *corev1.ConfigMap, key string) (list T, err error) {
+	if document, has := cm.Data[key]; has {
+		if list, err = policy.Decode[T]([]byte(document), Version); err != nil {
+			return list, fmt.Errorf("read %s in ConfigMap %q: %w", key, cm.Name, err)
+		}
+	}
+	return list, nil
+}
+
+// Write gives cm the exceptions of r.
 func Write(cm *corev1.ConfigMap, r repo.Repo, fingerprints []string) error {
-	document, err := json.Marshal(List{Version: Version, Fingerprints: fingerprints})
+	return write(cm, r, Key, List{Version, fingerprints})
+}
+
+// WriteApprovals gives cm the approvals of r.
+func WriteApprovals(cm *corev1.ConfigMap, r repo.Repo, list []v1alpha1.Approval) error {
+	return write(cm, r, ApprovalsKey, approvals{Version, list})
+}
+
+func write[T any](cm *corev1.ConfigMap, r repo.Repo, key string, list T) error {
+	document, err := json.Marshal(list)
 	if err != nil {
-		return fmt.Errorf("encode exceptions: %w", err)
+		return fmt.Errorf("encode %s: %w", key, err)
 	}
 	cm.Labels = map[string]string{v1alpha1.RoleLabel: v1alpha1.RoleWaivers}
 	cm.Annotations = map[string]string{v1alpha1.RepoAnnotation: r.URL()}
-	cm.Data = map[string]string{Key: string(document)}
+	if cm.Data == nil {
+		cm.Data = map[string]string{}
+	}
+	cm.Data[key] = string(document)
 	return nil
 }

@@ -32,6 +32,10 @@ spec:
     - jsonPath: .status.agent.state
       name: Agent
       type: string
+    - jsonPath: .status.agent.task
+      name: Task
+      priority: 1
+      type: string
     - jsonPath: .status.networkMode
       name: Network
       priority: 1
@@ -228,6 +232,86 @@ spec:
                     is a profile
                   rule: has(self.profile) || !has(self.name) || self.name in ['claude',
                     'codex', 'gemini', 'none']
+              approvals:
+                default: []
+                description: 'Approvals answer the requests in the status. The administrator''s
+                  minimum policy holds for them too. Default: none. Live.'
+                items:
+                  description: Approval is the user's answer to a request.
+                  properties:
+                    answeredAt:
+                      description: 'AnsweredAt is shown in reports. Default: unknown.'
+                      format: date-time
+                      pattern: ^[1-8][0-9-]{9}T[0-9:]{8}([.][0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                      type: string
+                    denied:
+                      description: 'Denied makes the answer a no. Default: false.'
+                      type: boolean
+                    expiresAt:
+                      description: 'ExpiresAt ends the answer. Default: never.'
+                      format: date-time
+                      pattern: ^[1-8][0-9-]{9}T[0-9:]{8}([.][0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])$
+                      type: string
+                    finding:
+                      description: Finding is the fingerprint of a finding of the
+                        secret scan to let through.
+                      pattern: ^[0-9a-f]{16}$
+                      type: string
+                    forcePushOver:
+                      description: ForcePushOver is a commit. While that is the branch's
+                        tip, a push may discard any of the branch's commits.
+                      pattern: ^[0-9a-f]{40,64}$
+                      type: string
+                    host:
+                      description: Host is one host to reach, on Port, as in an allow
+                        rule.
+                      maxLength: 255
+                      type: string
+                    methods:
+                      description: 'Methods go with Host. Default: all.'
+                      items:
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    path:
+                      description: Path is a protected path that a push may change,
+                        from the repository's root. It is no pattern.
+                      maxLength: 512
+                      type: string
+                    pathPrefix:
+                      description: 'PathPrefix goes with Host. Default: all.'
+                      maxLength: 1024
+                      pattern: ^/[^\s?#]*$
+                      type: string
+                    port:
+                      description: 'Port goes with Host. Default: 80 and 443.'
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    private:
+                      description: 'Private lets Host be on a private address. Default:
+                        false.'
+                      type: boolean
+                    rawTCP:
+                      description: 'RawTCP passes any protocol to Host and Port, unscanned.
+                        Default: false.'
+                      type: boolean
+                    readRepo:
+                      description: ReadRepo is the URL of a private repository that
+                        git may fetch.
+                      maxLength: 512
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: an approval has exactly one of host, readRepo, path,
+                      forcePushOver and finding
+                    rule: '[has(self.host), has(self.readRepo), has(self.path), has(self.forcePushOver),
+                      has(self.finding)].exists_one(set, set)'
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: atomic
               base:
                 description: |-
                   Base is the branch, tag or commit that Branch starts from when the git host does
@@ -356,6 +440,12 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                 type: object
+              idleTimeout:
+                description: |-
+                  IdleTimeout stops the sandbox once nobody has been connected, and nothing has worked, for that long,
+                  such as 30m. 0 is never. Default: 4h. Live.
+                pattern: ^(0|([0-9]{1,4}[hms]){1,3})$
+                type: string
               leases:
                 description: |-
                   Leases keep the pod of a stopped sandbox until they expire. A command that only reads
@@ -976,6 +1066,12 @@ spec:
                   "system" is the image's own. Default: what the project's files ask for. Live: they are installed when Setup would run.
                 maxProperties: 32
                 type: object
+              wake:
+                description: 'Wake starts a sandbox that has stopped for being idle,
+                  whenever it changes. Commands that use one raise it. Default: 0.
+                  Live.'
+                format: int64
+                type: integer
               workspace:
                 default: {}
                 description: Workspace is the volume that holds /workspace, the home
@@ -1019,12 +1115,20 @@ spec:
               agent:
                 description: Agent is what the agent's container last said of itself.
                 properties:
+                  over:
+                    description: Over is true once the agent has ended its work on
+                      that prompt, and will not try again by itself.
+                    type: boolean
                   pushed:
                     description: Pushed is true if the git host accepted a push during
                       that run.
                     type: boolean
+                  queued:
+                    description: Queued counts the messages that wait for the agent.
+                    format: int32
+                    type: integer
                   reason:
-                    description: Reason says why the run failed.
+                    description: Reason says why the run or the turn failed.
                     type: string
                   refusals:
                     description: Refusals counts what the sidecars refused during
@@ -1037,12 +1141,19 @@ spec:
                     type: string
                   since:
                     description: Since is when the operator first saw this State and
-                      Run.
+                      Turn.
                     format: date-time
                     type: string
                   state:
-                    description: State is Idle, Working, Waiting (on a terminal that
-                      has gone quiet), Finished or Failed.
+                    description: State is Idle, Working, Asking, Waiting (on a terminal
+                      that has gone quiet), Finished, RateLimited, OutOfCredit or
+                      Failed.
+                    type: string
+                  task:
+                    description: Task is the start of that prompt.
+                    type: string
+                  turn:
+                    description: Turn changes with each prompt.
                     type: string
                   uncommitted:
                     description: Uncommitted counts changed files and stashes.
@@ -1052,6 +1163,19 @@ spec:
                     description: Unpushed counts the commits that the git host lacks.
                     format: int32
                     type: integer
+                  unsure:
+                    description: Unsure counts the messages that may not have reached
+                      it, since the last that did.
+                    format: int32
+                    type: integer
+                  until:
+                    description: Until is when a rate limit ends, if the model's API
+                      has said.
+                    format: date-time
+                    type: string
+                  words:
+                    description: Words are the last that the agent said.
+                    type: string
                 required:
                 - since
                 - state
@@ -1147,6 +1271,22 @@ spec:
                       and of repositories.
                     type: boolean
                 type: object
+              idleStop:
+                description: IdleStop is set while the sandbox is stopped for being
+                  idle.
+                properties:
+                  time:
+                    description: Time is when it did.
+                    format: date-time
+                    type: string
+                  wake:
+                    description: Wake is what spec.wake was then.
+                    format: int64
+                    type: integer
+                required:
+                - time
+                - wake
+                type: object
               lastPush:
                 description: LastPush is the last push that the git host accepted.
                 properties:
@@ -1228,6 +1368,109 @@ spec:
                   back as their record goes.
                 format: int64
                 type: integer
+              requests:
+                description: Requests are the latest refusals that an approval could
+                  lift, each once, oldest first.
+                items:
+                  description: Request is something that a sidecar refused, and that
+                    an approval could allow.
+                  properties:
+                    agentsReason:
+                      description: AgentsReason is in the agent's own words. It is
+                        shown, never trusted.
+                      type: string
+                    detail:
+                      description: Detail says what was refused. It may quote the
+                        agent.
+                      type: string
+                    grant:
+                      description: Grant is all that a yes would allow. Copy it into
+                        spec.approvals to answer.
+                      properties:
+                        finding:
+                          description: Finding is the fingerprint of a finding of
+                            the secret scan to let through.
+                          pattern: ^[0-9a-f]{16}$
+                          type: string
+                        forcePushOver:
+                          description: ForcePushOver is a commit. While that is the
+                            branch's tip, a push may discard any of the branch's commits.
+                          pattern: ^[0-9a-f]{40,64}$
+                          type: string
+                        host:
+                          description: Host is one host to reach, on Port, as in an
+                            allow rule.
+                          maxLength: 255
+                          type: string
+                        methods:
+                          description: 'Methods go with Host. Default: all.'
+                          items:
+                            type: string
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        path:
+                          description: Path is a protected path that a push may change,
+                            from the repository's root. It is no pattern.
+                          maxLength: 512
+                          type: string
+                        pathPrefix:
+                          description: 'PathPrefix goes with Host. Default: all.'
+                          maxLength: 1024
+                          pattern: ^/[^\s?#]*$
+                          type: string
+                        port:
+                          description: 'Port goes with Host. Default: 80 and 443.'
+                          format: int32
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        private:
+                          description: 'Private lets Host be on a private address.
+                            Default: false.'
+                          type: boolean
+                        rawTCP:
+                          description: 'RawTCP passes any protocol to Host and Port,
+                            unscanned. Default: false.'
+                          type: boolean
+                        readRepo:
+                          description: ReadRepo is the URL of a private repository
+                            that git may fetch.
+                          maxLength: 512
+                          type: string
+                      type: object
+                    id:
+                      description: ID stands for Grant.
+                      type: string
+                    last:
+                      description: Last is when it was last refused.
+                      format: date-time
+                      type: string
+                    since:
+                      description: Since is when it got that State.
+                      format: date-time
+                      type: string
+                    state:
+                      description: State is Pending, Allowed, Denied, Expired, or
+                        Impossible if the administrator's minimum policy or the token
+                        rules it out.
+                      enum:
+                      - Pending
+                      - Allowed
+                      - Denied
+                      - Expired
+                      - Impossible
+                      type: string
+                  required:
+                  - detail
+                  - grant
+                  - id
+                  - last
+                  - since
+                  - state
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               rules:
                 description: Rules is the stored policy in words. PolicyEnforced says
                   whether it is in force.

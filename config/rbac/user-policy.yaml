@@ -42,6 +42,7 @@ spec:
           ['egress', '/usr/local/bin/cage-egress', 'audit'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'audit'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'diff'],
+          ['dispatcher', '/usr/local/bin/cage-dispatcher', 'compare'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'refs'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'receive'],
           ['dispatcher', '/usr/local/bin/cage-dispatcher', 'export']]

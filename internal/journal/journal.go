@@ -20,11 +20,16 @@ import (
 // maxFile bounds each of a ring's two files.
 const maxFile = 4 << 20
 
+// maxHosts keeps the first lines of hosts from pushing refusals out.
+const maxHosts = 2000
+
 // Journal is an audit.Keeper. It is safe for concurrent use.
 type Journal struct {
 	mu sync.Mutex
 	// open takes lines until its turn to be written comes.
 	open *batch
+	// hosts have had a line kept with the notable ones, so that the record names each host that was reached.
+	hosts map[string]bool
 
 	// writing guards the rest.
 	writing sync.Mutex
@@ -45,6 +50,7 @@ type batch struct {
 func New(dir string, out io.Writer) *Journal {
 	return &Journal{
 		out:     out,
+		hosts:   map[string]bool{},
 		notable: ring{path: filepath.Join(dir, "audit-notable.jsonl"), limit: maxFile},
 		routine: ring{path: filepath.Join(dir, "audit-routine.jsonl"), limit: maxFile},
 	}
@@ -60,7 +66,11 @@ func (j *Journal) Keep(record audit.Record, line []byte) error {
 		j.open.written.Add(1)
 	}
 	b := j.open
-	if b.all = append(b.all, line...); record.Routine() {
+	newHost := record.Routine() && record.Host != "" && !j.hosts[record.Host] && len(j.hosts) < maxHosts
+	if newHost {
+		j.hosts[record.Host] = true
+	}
+	if b.all = append(b.all, line...); record.Routine() && !newHost {
 		b.routine = append(b.routine, line...)
 	} else {
 		b.notable = append(b.notable, line...)

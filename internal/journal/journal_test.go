@@ -22,7 +22,8 @@ func TestNoiseIsBoundedAndPushesOutNoRefusal(t *testing.T) {
 		{Target: `refused "verdict":"allowed"`, Verdict: audit.Refused},
 		{Target: "pushed", Verdict: audit.Allowed, Rule: "git.own-branch"},
 		{Target: "commented", Verdict: audit.Allowed, Rule: "github.write"},
-		{Target: "oldest", Verdict: audit.Allowed},
+		{Target: "first of its host", Host: "a.example.com", Verdict: audit.Allowed},
+		{Target: "oldest", Host: "a.example.com", Verdict: audit.Allowed},
 	}
 	for range 1000 {
 		records = append(records, audit.Record{Target: `noise "verdict":"refused"`, Verdict: audit.Allowed})
@@ -40,7 +41,7 @@ func TestNoiseIsBoundedAndPushesOutNoRefusal(t *testing.T) {
 	}
 	got := out.String()
 	if !strings.Contains(got, `"refused \"`) || !strings.Contains(got, "pushed") || !strings.Contains(got, "commented") ||
-		strings.Contains(got, "oldest") || len(got) > 9<<10 || len(got) < 4<<10 {
+		!strings.Contains(got, "first of its host") || strings.Contains(got, "oldest") || len(got) > 9<<10 || len(got) < 4<<10 {
 		t.Errorf("the record has %d bytes:\n%.600s", len(got), got)
 	}
 	if refusals := audit.NewLog(restarted, "fix", audit.Egress).Refusals(); refusals != 1 {

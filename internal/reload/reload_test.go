@@ -1,6 +1,8 @@
 package reload_test
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -62,6 +64,21 @@ func TestWatchReportsEachChangeOnce(t *testing.T) {
 		}
 		if diff := cmp.Diff([]string{"one", "two", "unreadable", "", "two"}, got); diff != "" {
 			t.Errorf("calls (-want +got):\n%s", diff)
+		}
+	})
+}
+
+func TestAPolicyThatOutlivesItsApprovalsIsRejected(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "policy")
+	synctest.Test(t, func(t *testing.T) {
+		check(t, os.WriteFile(path, fmt.Appendf(nil, `{"validUntil":%q}`, time.Now().Add(time.Minute).Format(time.RFC3339)), 0o600))
+		calls := make(chan error, 100)
+		reload.Watch(t.Context(), path, func(_ []byte, err error) { calls <- err })
+		time.Sleep(2 * time.Minute)
+		check(t, os.WriteFile(path, []byte("{}"), 0o600))
+		time.Sleep(time.Second)
+		if len(calls) != 3 || <-calls != nil || !errors.Is(<-calls, reload.ErrExpired) || <-calls != nil {
+			t.Error("want it in force, then rejected, and then the next in force")
 		}
 	})
 }

@@ -14,5 +14,17 @@ files:
        "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
        "experimental": {"directWebFetch": true},
        "privacy": {"usageStatisticsEnabled": false}}
+  # An extension's hooks add to the user's own. System settings would not do: it skips them where / is writable.
+  - path: .gemini/extensions/cage/gemini-extension.json
+    content: '{"name": "cage", "version": "1.0.0"}'
+  - path: .gemini/extensions/cage/hooks/hooks.json
+    content: |
+      {"hooks": {
+        "SessionStart": [{"hooks": [{"type": "command", "command": "/opt/cage/bin/cage-agent hook"}]}],
+        "BeforeAgent": [{"hooks": [{"type": "command", "command": "/opt/cage/bin/cage-agent hook"}]}],
+        "AfterAgent": [{"hooks": [{"type": "command", "command": "/opt/cage/bin/cage-agent hook"}]}],
+        "Notification": [{"hooks": [{"type": "command", "command": "/opt/cage/bin/cage-agent hook"}]}],
+        "AfterTool": [{"hooks": [{"type": "command", "command": "/opt/cage/bin/cage-agent hook"}]}],
+        "BeforeTool": [{"matcher": "ask_user", "hooks": [{"type": "command", "command": "/opt/cage/bin/cage-agent hook"}]}]}}
 instructions: .gemini/GEMINI.md
 carry: [.gemini/GEMINI.md, .gemini/settings.json, .gemini/hooks, .gemini/commands, .gemini/skills]

@@ -31,14 +31,23 @@ const (
 	notFound  = 127
 )
 
-// enter gives this process the agent's environment, as the session has it now.
-func enter() (runner.Agent, error) {
+// agentOf describes the sandbox as the session has it now.
+func agentOf() (runner.Agent, error) {
 	s, sessionErr := readSession()
 	services, err := session.ServicesFrom(os.Getenv)
-	if err := errors.Join(sessionErr, err); err != nil {
+	return runner.Agent{
+		Session: s, Home: layout.HomeDir, Workspace: layout.WorkspaceDir, Memory: memoryDir,
+		Services: services, Program: layout.AgentBinary, Inherited: os.Environ(),
+	}, errors.Join(sessionErr, err)
+}
+
+// enter gives this process the agent's environment.
+func enter() (runner.Agent, error) {
+	a, err := agentOf()
+	if err != nil {
 		return runner.Agent{}, err
 	}
-	a := runner.Agent{Session: s, Home: layout.HomeDir, Workspace: layout.WorkspaceDir, Services: services, Program: layout.AgentBinary}
+	a.NoteUse()
 	a.Mise, _ = exec.LookPath("mise") // An image of the user's may have none.
 	err = a.SetEnvironment()
 	if os.Getenv("TERM") == "xterm" { // The runtime's choice for any terminal.

@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"cage.dev/cage/api/agentcmd"
+	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/session"
@@ -36,7 +37,7 @@ type exitError struct {
 
 func main() {
 	args := os.Args[1:]
-	if name := filepath.Base(os.Args[0]); name == "gh" || name == dryrun.HelperName {
+	if name := filepath.Base(os.Args[0]); name == "gh" || name == dryrun.HelperName || name == approval.Program {
 		args = append([]string{name}, args...)
 	}
 	verb, args := agentcmd.Parse(args)
@@ -78,6 +79,9 @@ func run(ctx context.Context, verb agentcmd.Verb, args []string) error {
 		return attach()
 	case agentcmd.SSH:
 		return serveSSH()
+	case "hook":
+		hook(ctx)
+		return nil
 	case "gh":
 		return gh(ctx, args)
 	case dryrun.HelperName:
@@ -101,14 +105,22 @@ func asAgent(ctx context.Context, a runner.Agent, verb agentcmd.Verb, args []str
 	case "launch":
 		return launch(ctx, a)
 	case "watch":
-		a.Watch(ctx)
+		a.Watch(ctx, readSession)
 		return nil
-	case agentcmd.RunStart:
-		return startRun(a)
+	case agentcmd.RunStart, agentcmd.Send:
+		return takePrompt(ctx, a, verb)
+	case agentcmd.Interrupt:
+		return errors.Join(a.Interrupt(ctx, slices.Contains(args, agentcmd.Drop)), a.Tell(ctx))
+	case agentcmd.Screen:
+		return screen(ctx, a)
+	case approval.Program:
+		return ask(ctx, a, args)
 	case "run work":
-		return work(ctx, a, a.Work)
+		return work(ctx, a, func(ctx context.Context) error { return a.Work(ctx, runID(args)) })
 	case agentcmd.RunOutput:
-		return a.Output(ctx, os.Stdout, slices.Contains(args, agentcmd.Follow))
+		return a.Output(ctx, os.Stdout, runID(args), slices.Contains(args, agentcmd.Follow))
+	case agentcmd.Verb(agentcmd.Runs):
+		return agentcmd.Runs.Answer(os.Stdout, a.Runs())
 	case "setup work":
 		return work(ctx, a, a.RunSetup)
 	case agentcmd.SetupFollow:
@@ -120,7 +132,7 @@ func asAgent(ctx context.Context, a runner.Agent, verb agentcmd.Verb, args []str
 	case agentcmd.Diff:
 		return workspace.Diff(ctx, a.Workspace, a.Base, args, os.Stdout)
 	case agentcmd.Verb(agentcmd.LastRun):
-		run, err := a.LastRun()
+		run, err := a.Run(runID(args))
 		if err != nil {
 			return err
 		}

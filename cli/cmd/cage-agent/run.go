@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
 	"syscall"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
@@ -43,12 +45,50 @@ func launch(ctx context.Context, a runner.Agent) error {
 	return become([]string{loginShell(), "-l"})
 }
 
-func startRun(a runner.Agent) error {
+// takePrompt serves RunStart and Send.
+func takePrompt(ctx context.Context, a runner.Agent, verb agentcmd.Verb) error {
 	var request session.RunRequest
 	if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {
 		return fmt.Errorf("read the request: %w", err)
 	}
-	return a.Start(request, exec.Command(layout.AgentBinary, "run", "work"))
+	defer func() { _ = a.Tell(ctx) }() // The watcher makes up for a failure.
+	if verb == agentcmd.RunStart {
+		return a.Start(request)
+	}
+	run, err := a.Send(ctx, request)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(run)
+}
+
+// runID returns the last argument, if that is one.
+func runID(args []string) string {
+	if len(args) == 0 || args[len(args)-1] == agentcmd.Follow {
+		return ""
+	}
+	return args[len(args)-1]
+}
+
+// hook never fails and prints nothing: either could steer the agent.
+func hook(ctx context.Context) {
+	var event runner.HookEvent
+	a, err := agentOf()
+	if _ = json.NewDecoder(os.Stdin).Decode(&event); err != nil { // A field of another type is left out, and the rest is read.
+		return
+	}
+	if changed, _ := a.Hook(event); changed {
+		_ = a.Tell(ctx) // The watcher makes up for a failure.
+	}
+}
+
+func screen(ctx context.Context, a runner.Agent) error {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // However it ends, the viewer has gone.
+		cancel()
+	}()
+	return a.Screen(ctx, os.Stdout)
 }
 
 // work is the life of a detached worker, which has been handed its lock.

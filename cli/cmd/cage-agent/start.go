@@ -17,12 +17,16 @@ import (
 	"cage.dev/cage/cli/cmd/cage-agent/internal/workspace"
 )
 
+// memoryDir takes small files even when the disk is full.
+const memoryDir = "/dev/shm"
+
 // sweepLimit bounds what the sweep adds to a start. It takes the shallowest folders first.
 const sweepLimit = 5 * time.Second
 
 // tidy makes the kept folders fit for a new container. It runs before anything of the agent's does.
 func tidy(ctx context.Context) error {
 	err := errors.Join(
+		runner.Agent{Home: layout.HomeDir}.AdoptLastRun(),
 		leftover.Restore(ctx, filepath.Join(layout.HomeDir, ".cage", "tmp-to-restore"), layout.ScratchDir),
 		os.Chmod(layout.ScratchDir, fs.ModeSticky|0o777),
 	)
@@ -50,7 +54,7 @@ func tidyMark() (string, error) {
 	if len(fields) <= startTime {
 		return "", errors.Join(errors.New("cannot tell when the container started"), err)
 	}
-	return "/dev/shm/.cage-tidy-" + fields[startTime], nil
+	return memoryDir + "/.cage-tidy-" + fields[startTime], nil
 }
 
 // ready waits for tidy too, which would take the locks of a command that came early for stale ones.

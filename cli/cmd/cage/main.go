@@ -36,7 +36,7 @@ func main() {
 	klog.SetLogger(logr.Discard()) // client-go's errors also come back as values.
 	status := command.Run(ctx, command.Deps{
 		In: os.Stdin, Out: os.Stdout, Err: os.Stderr, Getenv: os.Getenv,
-		Dir: ".", BinDir: filepath.Dir(self), Version: version, Connect: driver.Selection.Connect,
+		Dir: ".", BinDir: filepath.Dir(self), Program: filepath.Base(self), Version: version, Connect: driver.Selection.Connect,
 	}, os.Args[1:])
 	stop()
 	os.Exit(status)

@@ -86,25 +86,50 @@ func (c *Cluster) RemoveCredential(ctx context.Context, s Stored) error {
 	return nil
 }
 
-// RepoWaivers returns the findings that are let through in every sandbox of r.
-func (c *Cluster) RepoWaivers(ctx context.Context, r repo.Repo) ([]string, error) {
+// repoGrants returns the ConfigMap with what every sandbox of r is allowed. It is empty if there is none.
+func (c *Cluster) repoGrants(ctx context.Context, r repo.Repo) (*corev1.ConfigMap, error) {
 	cm := &corev1.ConfigMap{}
 	if err := c.Get(ctx, c.key(waiver.ConfigMapName(r)), cm); client.IgnoreNotFound(err) != nil {
-		return nil, fmt.Errorf("read the exceptions of %s: %w", r, err)
+		return cm, fmt.Errorf("read the exceptions of %s: %w", r, err)
 	}
-	return waiver.Read(cm)
+	return cm, nil
+}
+
+// RepoWaivers returns the findings that are let through in every sandbox of r.
+func (c *Cluster) RepoWaivers(ctx context.Context, r repo.Repo) ([]string, error) {
+	cm, err := c.repoGrants(ctx, r)
+	fingerprints, readErr := waiver.Read(cm)
+	return fingerprints, cmp.Or(err, readErr)
+}
+
+// RepoApprovals returns the answers that hold for every sandbox of r.
+func (c *Cluster) RepoApprovals(ctx context.Context, r repo.Repo) ([]v1alpha1.Approval, error) {
+	cm, err := c.repoGrants(ctx, r)
+	approvals, readErr := waiver.ReadApprovals(cm)
+	return approvals, cmp.Or(err, readErr)
 }
 
 // EditRepoWaivers changes them. change may run more than once.
 func (c *Cluster) EditRepoWaivers(ctx context.Context, r repo.Repo, change func([]string) []string) error {
+	return editRepo(ctx, c, r, waiver.Read, change, waiver.Write)
+}
+
+// EditRepoApprovals changes them. change may run more than once.
+func (c *Cluster) EditRepoApprovals(ctx context.Context, r repo.Repo, change func([]v1alpha1.Approval) []v1alpha1.Approval) error {
+	return editRepo(ctx, c, r, waiver.ReadApprovals, change, waiver.WriteApprovals)
+}
+
+func editRepo[T any](ctx context.Context, c *Cluster, r repo.Repo,
+	read func(*corev1.ConfigMap) (T, error), change func(T) T, write func(*corev1.ConfigMap, repo.Repo, T) error,
+) error {
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: waiver.ConfigMapName(r)}}
 		_, err := controllerutil.CreateOrUpdate(ctx, c, cm, func() error {
-			fingerprints, err := waiver.Read(cm)
+			has, err := read(cm)
 			if err != nil {
 				return err
 			}
-			return waiver.Write(cm, r, change(fingerprints))
+			return write(cm, r, change(has))
 		})
 		return err
 	})

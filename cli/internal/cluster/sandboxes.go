@@ -92,10 +92,12 @@ func (c *Cluster) sandboxes(ctx context.Context, caches bool) ([]Sandbox, error)
 			sandboxes = append(sandboxes, Wrap(&list.Items[i]))
 		}
 	}
-	slices.SortStableFunc(sandboxes, func(a, b Sandbox) int {
-		return cmp.Or(cmp.Compare(a.Repo.String(), b.Repo.String()), cmp.Compare(a.Branch(), b.Branch()))
-	})
+	slices.SortFunc(sandboxes, inOrder)
 	return sandboxes, nil
+}
+
+func inOrder(a, b Sandbox) int {
+	return cmp.Or(cmp.Compare(a.Repo.Host, b.Repo.Host), cmp.Compare(a.Repo.Path, b.Repo.Path), cmp.Compare(a.Branch(), b.Branch()), cmp.Compare(a.Name, b.Name))
 }
 
 // refresh reads s again. Decoding into a used object would keep fields that have gone.

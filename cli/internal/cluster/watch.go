@@ -46,7 +46,7 @@ func (c *Cluster) Until(ctx context.Context, done func() (bool, error), sources 
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case connectionLost(err) && (lostAt.IsZero() || time.Since(lostAt) < maxOutage):
+		case ConnectionLost(err) && (lostAt.IsZero() || time.Since(lostAt) < maxOutage):
 			lostAt = cmp.Or(lostAt, time.Now())
 			time.AfterFunc(reconnectPause, notify)
 		case finished || err != nil:
@@ -79,7 +79,8 @@ func (c *Cluster) watch(ctx context.Context, source Source, notify func()) {
 	}
 }
 
-func connectionLost(err error) bool {
+// ConnectionLost reports whether err may pass by itself.
+func ConnectionLost(err error) bool {
 	_, unreachable := errors.AsType[net.Error](err)
 	return unreachable || apierrors.IsServiceUnavailable(err) || apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err)
 }

@@ -27,6 +27,22 @@ func needs(names ...string) cobra.PositionalArgs {
 	}
 }
 
+// takesAll gives cmd the flag --all, which stands in place of its branches.
+func takesAll(cmd *cobra.Command, usage string) {
+	all := cmd.Flags().Bool("all", false, usage)
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		switch {
+		case *all && len(args) > 0:
+			return errors.New("--all takes no BRANCH")
+		case !*all && len(args) == 0:
+			return errors.New("BRANCH is missing")
+		case slices.Contains(args, ""):
+			return errors.New("an argument is empty")
+		}
+		return nil
+	}
+}
+
 // apart refuses the first flag together with any of the others.
 func apart(flag string, others ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, _ []string) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
+	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/plan"
 	"cage.dev/cage/cli/internal/sandbox"
@@ -41,18 +42,20 @@ func settingsFlags(flags *pflag.FlagSet, o *spec.Options) {
 	flags.StringVar(&o.CPU, "cpu", "", "most `cores` that the agent can use (default 2)")
 	flags.StringVar(&o.Memory, "memory", "", "most memory (`size`) that the agent can use (default 4Gi)")
 	flags.StringVar(&o.Disk, "disk", "", "`size` of the volume with /workspace, the home folder and /tmp (default 20Gi)")
+	flags.StringVar(&o.Idle, "idle-timeout", "", "stop the sandbox once it has been idle for this `duration`, or never (default 4h)")
 }
 
 type createFlags struct {
 	sandboxFlags
 	attach, dryRun bool
 	output         string
+	first          session.RunRequest
 }
 
 func newCreate(e *env) *cobra.Command {
 	var f createFlags
 	cmd := &cobra.Command{
-		Use:   "create BRANCH",
+		Use:   "create BRANCH [PROMPT]",
 		Short: "Make a sandbox for a branch",
 		Long: `Make a sandbox for a branch, and return when it can be attached, with the repository
 at /workspace, its tools installed and the setup done.
@@ -60,18 +63,31 @@ Flags win over .cage.yaml and your configuration.
 It asks before it takes over a branch with someone else's commits, starts without commits
 that you have not pushed, or uses a .cage.yaml that you have not accepted. It gets the
 workspace that "kubectl delete" left on that branch, and never one that "cage delete" keeps.
-With --repo and a folder, the sandbox needs no git host: "cage pull" fetches its branch.`,
-		Example: `  cage create fix-login --attach
+With --repo and a folder, the sandbox needs no git host: "cage pull" fetches its branch.
+With --attach, PROMPT is the agent's first.`,
+		Example: `  cage create fix-login --attach "Fix the login redirect"
   cage create fix-login --repo https://github.com/acme/app --network allowlist --allow '*.example.com'
   cage create experiment --repo .
   cage create fix-login --dry-run -o yaml`,
 		SuggestFor:        []string{"new", "add"},
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return needs("BRANCH")(cmd, args)
+			} else if !f.attach {
+				return hint.With(errors.New("a prompt goes with --attach"), "without a terminal, use: %s", e.cage("run", args[0], "PROMPT"))
+			}
+			return e.branchAndText("create", "prompt")(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if !slices.Contains([]string{"", "yaml", "json"}, f.output) || (f.output != "" && !f.dryRun) {
 				return hint.Usage(errors.New("-o takes yaml or json, and goes with --dry-run"))
 			}
-			f.Branch = args[0]
+			if f.Branch = args[0]; len(args) > 1 {
+				if f.first, err = readMessage(cmd.Context(), e, args[1:], ""); err != nil {
+					return err
+				}
+			}
 			return create(cmd.Context(), e, f)
 		},
 	}
@@ -117,6 +133,11 @@ func create(ctx context.Context, e *env, f createFlags) error {
 		e.Warn("%v", err)
 	} else if err != nil {
 		return err
+	}
+	if f.first.Terminal = true; f.first.Prompt != "" {
+		if _, err := s.Send(ctx, f.first); err != nil {
+			return err
+		}
 	}
 	return s.Attach(ctx, e.Session)
 }

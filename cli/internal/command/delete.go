@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,14 +13,15 @@ import (
 	"cage.dev/cage/cli/internal/cluster"
 	"cage.dev/cage/cli/internal/dialog"
 	"cage.dev/cage/cli/internal/sandbox"
+	"cage.dev/cage/cli/internal/summary"
 	"cage.dev/cage/cli/internal/ui"
 )
 
 func newDelete(e *env) *cobra.Command {
 	var force, purge bool
 	cmd := &cobra.Command{
-		Use:   "delete BRANCH",
-		Short: "Remove a sandbox, and keep its files for seven days",
+		Use:   "delete BRANCH...",
+		Short: "Remove sandboxes, and keep their files for seven days",
 		Long: `Remove a sandbox. Its files and settings stay for seven days, in which "cage restore"
 brings it back. It refuses when the sandbox has uncommitted changes, stashes or unpushed
 commits, or when it cannot look. The branch on the git host stays.
@@ -27,21 +29,79 @@ With --purge the files go at once; so do those of a sandbox that is deleted alre
 		Example: "  cage delete fix-login\n  cage delete fix-login --purge",
 		Aliases: []string{"rm", "remove"},
 		RunE: e.onService(func(ctx context.Context, svc *sandbox.Service, args []string) error {
-			s, err := svc.FindOwn(ctx, args[0])
-			if purge && errors.Is(err, sandbox.ErrNotFound) {
+			found, err := svc.FindAll(ctx, args, true)
+			if purge && len(args) == 1 && errors.Is(err, sandbox.ErrNotFound) {
 				return purgeDeleted(ctx, e, svc, args[0], err)
-			} else if err != nil {
+			}
+			if err == nil && len(args) == 0 {
+				err = confirmDeletion(ctx, e, found)
+			}
+			if err != nil {
 				return err
 			}
-			keptUntil, err := s.Delete(ctx, force, purge)
-			if keptUntil.IsZero() {
-				return e.done(err, "Sandbox %q of %s is deleted for good.", s.Branch(), s.Repo)
-			}
-			return e.done(err, "Sandbox %q of %s is deleted. Until %s, this brings it back: %s", s.Branch(), s.Repo, localTime(keptUntil), s.Command("restore"))
+			return deleteEach(ctx, e, found, force, purge)
 		}),
 	}
+	takesAll(cmd, "every sandbox; in a checkout, of its repository")
+	cmd.Flags().BoolVarP(&e.Yes, "yes", "y", false, "with --all, do not ask")
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "do not look for work that exists nowhere else")
 	cmd.Flags().BoolVar(&purge, "purge", false, "free its space at once; this cannot be undone")
+	return cmd
+}
+
+func confirmDeletion(ctx context.Context, e *env, sandboxes []sandbox.Sandbox) error {
+	if len(sandboxes) == 0 {
+		e.Say("There is no sandbox to delete.")
+		return nil
+	}
+	for _, s := range sandboxes {
+		e.Say("  %s of %s", s.Branch(), s.Repo)
+	}
+	if err := e.Confirm(ctx, "Delete these?"); err != nil {
+		return fmt.Errorf("nothing was deleted: %w", err)
+	}
+	return nil
+}
+
+func deleteEach(ctx context.Context, e *env, sandboxes []sandbox.Sandbox, force, purge bool) error {
+	return sandbox.Each(sandboxes, func(s sandbox.Sandbox) error {
+		keptUntil, err := s.Delete(ctx, force, purge)
+		if keptUntil.IsZero() {
+			return e.done(err, "Sandbox %q of %s is deleted for good.", s.Branch(), s.Repo)
+		}
+		return e.done(err, "Sandbox %q of %s is deleted. Until %s, this brings it back: %s", s.Branch(), s.Repo, localTime(keptUntil), s.Command("restore"))
+	})
+}
+
+func newPrune(e *env) *cobra.Command {
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "prune",
+		Short: "Delete the sandboxes whose pull request is merged or closed",
+		Long: `Delete the sandboxes whose pull request is merged or closed, as "cage delete" does; in a
+checkout, those of its repository. One whose agent is at work, or that has unsaved work, stays.
+A stopped sandbox is started for a moment, to ask about its pull request.`,
+		Example:    "  cage prune --dry-run\n  cage prune --yes",
+		SuggestFor: []string{"clean", "gc"},
+		RunE: e.onService(func(ctx context.Context, svc *sandbox.Service, _ []string) error {
+			found, err := svc.Prunable(ctx)
+			if err == nil && dryRun {
+				for _, s := range found {
+					e.Out.Line("%s of %s: %s%s", s.Branch(), s.Repo, s.Status.PullRequest.URL, summary.PullRequestEnd(s.Status.PullRequest))
+				}
+				return nil
+			}
+			if err == nil {
+				err = confirmDeletion(ctx, e, found)
+			}
+			if err != nil {
+				return err
+			}
+			return deleteEach(ctx, e, found, false, false)
+		}),
+	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only list them")
+	cmd.Flags().BoolVarP(&e.Yes, "yes", "y", false, "do not ask")
 	return cmd
 }
 

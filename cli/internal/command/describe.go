@@ -11,11 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/plain"
-	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
-	"cage.dev/cage/cli/internal/dialog"
 	"cage.dev/cage/cli/internal/sandbox"
+	"cage.dev/cage/cli/internal/summary"
 	"cage.dev/cage/cli/internal/ui"
 )
 
@@ -43,7 +42,7 @@ func describe(s cluster.Sandbox) [][]string {
 		{"Repository", item.Repo},
 		{"Branch", item.Branch},
 		{"State", fmt.Sprintf("%s: %s", item.State, item.Message)},
-		{"Agent", fmt.Sprintf("%s, %s", s.Spec.Agent.Name, agentInWords(s.Status.Agent, 300))},
+		{"Agent", fmt.Sprintf("%s, %s", s.Spec.Agent.Name, summary.Agent(s.Status.Agent, 300))},
 		{"Refusals", strconv.FormatInt(item.Refusals, 10)},
 	}
 	add := func(title, text string) {
@@ -54,12 +53,21 @@ func describe(s cluster.Sandbox) [][]string {
 	if allowance := item.ReadAllowance; allowance != nil {
 		add("Read allowance", fmt.Sprintf("%.1f of %.1f KiB spent on reads of unlisted hosts", float64(allowance.Spent)/1024, float64(allowance.Limit)/1024))
 	}
-	add("Not pushed", unsavedInWords(item.Agent))
+	if agent := item.Agent; agent != nil {
+		add("Since", localTime(agent.Since.Time))
+		add("Task", agent.Task)
+		add("Last words", agent.Words)
+		add("Messages", summary.Messages(agent))
+	}
+	for _, r := range item.Pending {
+		add("Asks to", r.Grant.String())
+	}
+	add("Not pushed", summary.Unsaved(item.Agent))
 	if push := item.LastPush; push != nil {
 		add("Last push", fmt.Sprintf("%.12s at %s", push.Commit, localTime(push.Time.Time)))
 	}
 	if item.PullRequest != nil {
-		add("Pull request", item.PullRequest.URL+pullRequestEnd(item.PullRequest))
+		add("Pull request", item.PullRequest.URL+summary.PullRequestEnd(item.PullRequest))
 	}
 	if forge := s.Condition(v1alpha1.ConditionRepositoryReachable); forge.Status == metav1.ConditionFalse {
 		add("Forge", forge.Message)
@@ -97,41 +105,12 @@ func printPolicy(out *ui.Stream, s cluster.Sandbox) {
 	}
 }
 
-// pullRequestEnd follows the number or URL of a pull request that is no longer open.
-func pullRequestEnd(pr *v1alpha1.PullRequest) string {
-	if pr.State == "" || pr.State == report.PullRequestOpen {
-		return ""
-	}
-	return " (" + strings.ToLower(string(pr.State)) + ")"
-}
-
 func shortageInWords(s v1alpha1.Shortage) string {
 	when := "at"
 	if s.Ongoing {
 		when = "now, since"
 	}
 	return fmt.Sprintf("%s %s %s: %s", strings.ToLower(string(s.Resource)), when, s.Since.Local().Format(time.DateTime), s.Message)
-}
-
-// agentInWords is the agent's state, with up to limit bytes of its reason.
-func agentInWords(agent *v1alpha1.AgentStatus, limit int) string {
-	switch {
-	case agent == nil:
-		return "-"
-	case agent.Reason != "":
-		return fmt.Sprintf("%s (%s)", agent.State, plain.Clip(agent.Reason, limit))
-	case agent.State == report.AgentFinished && agent.Refusals > 0 && !agent.Pushed:
-		return fmt.Sprintf("%s (%d refused, nothing pushed)", agent.State, agent.Refusals)
-	}
-	return string(agent.State)
-}
-
-// unsavedInWords is the agent's last count of the work that only its workspace has, or "".
-func unsavedInWords(agent *v1alpha1.AgentStatus) string {
-	if agent == nil {
-		return ""
-	}
-	return strings.Trim(dialog.Count(agent.Unpushed, "commit")+", "+dialog.Count(agent.Uncommitted, "change"), ", ")
 }
 
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

@@ -26,7 +26,9 @@ type Deps struct {
 	// Dir is the folder that the user is in.
 	Dir string
 	// BinDir holds cage's other programs.
-	BinDir  string
+	BinDir string
+	// Program is the name of cage itself there.
+	Program string
 	Version string
 	// Connect is called only when needed, so that help and checks of input work with the instance down.
 	Connect func(driver.Selection, context.Context) (*cluster.Cluster, error)

@@ -10,64 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"cage.dev/cage/api/plain"
 	"cage.dev/cage/cli/internal/hint"
-	"cage.dev/cage/cli/internal/patch"
 	"cage.dev/cage/cli/internal/sandbox"
 	"cage.dev/cage/cli/internal/transfer"
 )
-
-func newDiff(e *env) *cobra.Command {
-	var stat bool
-	cmd := &cobra.Command{
-		Use:   "diff BRANCH",
-		Short: "Show all that a sandbox has changed since its base",
-		Long: `Show all that a sandbox has changed since its base. Pushed work comes first, from the
-dispatcher, where the agent cannot hide it. The rest (other commits, uncommitted changes
-and new files) is the agent's own account, and has passed no check.
-
-Into a file or a pipe it writes one exact patch, for "git apply". The pushed version of a
-file that has changed again is there as a comment.`,
-		Example: "  cage diff fix-login --stat\n  cage diff fix-login > fix.patch",
-		RunE:    e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error { return diff(ctx, e, s, stat) }),
-	}
-	cmd.Flags().BoolVar(&stat, "stat", false, "show only how much each file has changed")
-	return cmd
-}
-
-func diff(ctx context.Context, e *env, s sandbox.Sandbox, stat bool) error {
-	out, exact := &plain.Writer{Out: e.Out, Style: e.Out.PaintDiff}, !stat && !e.Out.IsTerminal()
-	d, err := s.Diff(ctx, func(pushed []patch.File) error {
-		if exact {
-			return nil
-		}
-		return patch.Show(out, patch.PushedHeading, pushed, stat)
-	})
-	if err != nil {
-		return err
-	}
-	if exact {
-		err = d.WritePatch(e.Out)
-	} else {
-		err = patch.Show(out, patch.RestHeading, d.Rest, stat)
-	}
-	for _, name := range d.Protected {
-		e.Say("It changes the protected path %q: read that before you apply it or check it out.", name)
-	}
-	if d.Incomplete == nil && len(d.Missing) > 0 {
-		e.Say("The agent says that the workspace lacks the pushed changes to %s.", somePaths(d.Missing))
-	}
-	return cmp.Or(err, d.Incomplete)
-}
-
-func somePaths(paths []string) string {
-	const most = 5
-	text := fmt.Sprintf("%q", paths[:min(len(paths), most)])
-	if len(paths) > most {
-		text += fmt.Sprintf(" and %d more", len(paths)-most)
-	}
-	return text
-}
 
 func newPull(e *env) *cobra.Command {
 	return &cobra.Command{

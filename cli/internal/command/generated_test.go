@@ -10,7 +10,7 @@ import (
 	"cage.dev/cage/internal/goldentest"
 )
 
-const notice = "<!-- Written by \"make generate\". -->\n\n"
+const generatedMark = "<!-- Written by \"make generate\". -->\n\n"
 
 // tree returns the commands, to be described and not run.
 func tree() *cobra.Command { return newRoot(newEnv(Deps{}, nil)) }
@@ -23,7 +23,7 @@ func commandsPage() string {
 	var page strings.Builder
 	root := tree()
 	fmt.Fprintf(&page, "%s# Commands\n\nEvery command takes these flags. [Limits](limits.md#exit-statuses) has the exit statuses, and\n"+
-		"`cage completion --help` shows how to set up completion.\n\n```text\n%s```\n", notice, root.PersistentFlags().FlagUsages())
+		"`cage completion --help` shows how to set up completion.\n\n```text\n%s```\n", generatedMark, root.PersistentFlags().FlagUsages())
 	var describe func(*cobra.Command)
 	describe = func(parent *cobra.Command) {
 		for _, cmd := range parent.Commands() {

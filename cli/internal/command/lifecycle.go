@@ -11,13 +11,25 @@ import (
 )
 
 func newStop(e *env) *cobra.Command {
-	return &cobra.Command{
-		Use:        "stop BRANCH",
-		Short:      "End a sandbox's processes, and keep its files",
-		Example:    "  cage stop fix-login",
+	return onSeveral(e, stop, &cobra.Command{
+		Use:        "stop BRANCH...",
+		Short:      "End sandboxes' processes, and keep their files",
+		Example:    "  cage stop fix-login\n  cage stop --all",
 		SuggestFor: []string{"kill", "pause", "suspend"},
-		RunE:       e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error { return stop(ctx, e, s) }),
-	}
+	})
+}
+
+// onSeveral makes cmd call do for each sandbox that it names, or for all.
+func onSeveral(e *env, do func(context.Context, *env, sandbox.Sandbox) error, cmd *cobra.Command) *cobra.Command {
+	takesAll(cmd, "every sandbox; --repo narrows that")
+	cmd.RunE = e.onService(func(ctx context.Context, svc *sandbox.Service, args []string) error {
+		found, err := svc.FindAll(ctx, args, false)
+		if err != nil {
+			return err
+		}
+		return sandbox.Each(found, func(s sandbox.Sandbox) error { return do(ctx, e, s) })
+	})
+	return cmd
 }
 
 func stop(ctx context.Context, e *env, s sandbox.Sandbox) error {
@@ -25,15 +37,15 @@ func stop(ctx context.Context, e *env, s sandbox.Sandbox) error {
 }
 
 func newStart(e *env) *cobra.Command {
-	return &cobra.Command{
-		Use:        "start BRANCH",
-		Short:      "Start a stopped sandbox",
-		Example:    "  cage start fix-login",
-		SuggestFor: []string{"resume", "restart"},
-		RunE: e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error {
-			return e.done(s.Start(ctx), "Sandbox %q of %s is ready.", s.Branch(), s.Repo)
-		}),
+	start := func(ctx context.Context, e *env, s sandbox.Sandbox) error {
+		return e.done(s.Start(ctx), "Sandbox %q of %s is ready.", s.Branch(), s.Repo)
 	}
+	return onSeveral(e, start, &cobra.Command{
+		Use:        "start BRANCH...",
+		Short:      "Start stopped sandboxes",
+		Example:    "  cage start fix-login docs",
+		SuggestFor: []string{"resume", "restart"},
+	})
 }
 
 func newResize(e *env) *cobra.Command {

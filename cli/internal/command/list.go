@@ -12,10 +12,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/dialog"
 	"cage.dev/cage/cli/internal/sandbox"
+	"cage.dev/cage/cli/internal/summary"
 	"cage.dev/cage/cli/internal/ui"
 )
 
@@ -33,6 +36,7 @@ type listed struct {
 	Setup         report.SetupState     `json:"setup,omitempty"`
 	Agent         *v1alpha1.AgentStatus `json:"agent,omitempty"`
 	Shortages     []v1alpha1.Shortage   `json:"shortages,omitempty"`
+	Pending       []v1alpha1.Request    `json:"pending,omitempty"`
 	Refusals      int64                 `json:"refusals"`
 	ReadAllowance *v1alpha1.Allowance   `json:"readAllowance,omitempty"`
 	LastPush      *v1alpha1.Push        `json:"lastPush,omitempty"`
@@ -89,7 +93,7 @@ func printList(e *env, sandboxes []cluster.Sandbox, asJSON bool) error {
 	if asJSON {
 		return ui.JSON(e.Out, items)
 	}
-	rows := [][]string{{"BRANCH", "REPOSITORY", "STATE", "AGENT", "NOT PUSHED", "PR", "NETWORK", "REFUSALS", "AGE"}}
+	rows := [][]string{{"BRANCH", "REPOSITORY", "STATE", "AGENT", "NOT PUSHED", "PR", "NETWORK", "REFUSALS", "AGE", "FOR", "TASK", "LAST WORDS"}}
 	for i, item := range items {
 		state, pr := string(item.State), "-"
 		if item.State == v1alpha1.PhaseFailed {
@@ -101,15 +105,26 @@ func printList(e *env, sandboxes []cluster.Sandbox, asJSON bool) error {
 		if sandboxes[i].DiskIsFull() {
 			state += " (disk full)"
 		}
+		if len(item.Pending) > 0 {
+			state += " (" + dialog.Count(len(item.Pending), "approval") + ")"
+		}
+		if messages := summary.Messages(item.Agent); messages != "" {
+			state += " (" + messages + ")"
+		}
+		lasted, task, words := "-", "-", "-"
+		if agent := item.Agent; agent != nil {
+			lasted = duration.ShortHumanDuration(time.Since(agent.Since.Time))
+			task, words = cmp.Or(plain.Clip(agent.Task, 30), task), cmp.Or(plain.Clip(agent.Words, 50), words)
+		}
 		if item.LeftOut != "" {
 			e.Warn("sandbox %q runs without %s", item.Branch, item.LeftOut)
 		}
 		if item.PullRequest != nil {
-			pr = "#" + strconv.FormatInt(item.PullRequest.Number, 10) + pullRequestEnd(item.PullRequest)
+			pr = "#" + strconv.FormatInt(item.PullRequest.Number, 10) + summary.PullRequestEnd(item.PullRequest)
 		}
 		rows = append(rows, []string{
-			item.Branch, strings.TrimPrefix(item.Repo, "https://"), state, agentInWords(item.Agent, 32), cmp.Or(unsavedInWords(item.Agent), "-"),
-			pr, string(item.Network), strconv.FormatInt(item.Refusals, 10), duration.HumanDuration(time.Since(item.Created)),
+			item.Branch, strings.TrimPrefix(item.Repo, "https://"), state, summary.Agent(item.Agent, 32), cmp.Or(summary.Unsaved(item.Agent), "-"),
+			pr, string(item.Network), strconv.FormatInt(item.Refusals, 10), duration.HumanDuration(time.Since(item.Created)), lasted, task, words,
 		})
 	}
 	return e.Out.Table(rows)
@@ -122,6 +137,7 @@ func summarize(s cluster.Sandbox) listed {
 		State: cmp.Or(s.Status.Phase, v1alpha1.PhaseStarting), Ready: s.Status.Phase == v1alpha1.PhaseReady,
 		Reason: ready.Reason, Message: ready.Message, Network: s.Mode(), LeftOut: s.LeftOut(),
 		Agent: s.Status.Agent, Shortages: s.Status.Shortages, Refusals: s.Status.Refusals, LastPush: s.Status.LastPush, PullRequest: s.Status.PullRequest,
+		Pending:       s.Pending(),
 		ReadAllowance: s.Status.ReadAllowance, Setup: report.SetupState(s.Condition(v1alpha1.ConditionSetUp).Reason), Created: s.CreationTimestamp.UTC(),
 	}
 	if s.Repo.Host != "" {

@@ -18,7 +18,10 @@ import (
 	"cage.dev/cage/cli/internal/ui"
 )
 
-type logsFlags struct{ follow, denied, rules, agent, json bool }
+type logsFlags struct {
+	follow, denied, rules, agent, runs, json bool
+	run                                      string
+}
 
 func newLogs(e *env) *cobra.Command {
 	var f logsFlags
@@ -28,7 +31,8 @@ func newLogs(e *env) *cobra.Command {
 		Long: `Show the decisions of the egress proxy and the git dispatcher, oldest first. The record is on
 the sandbox's volumes, so a stopped sandbox is started for a moment to read it.`,
 		Example: "  cage logs fix-login --denied\n  cage logs fix-login --denied --rules\n  cage logs fix-login --agent\n  cage logs fix-login -f --json",
-		Args:    cobra.MatchAll(needs("BRANCH"), apart("agent", "denied", "json"), apart("rules", "agent", "follow", "json")),
+		Args: cobra.MatchAll(needs("BRANCH"), apart("agent", "denied", "json"), apart("rules", "agent", "follow", "json"),
+			apart("run", "denied", "json", "rules"), apart("runs", "run", "denied", "follow", "rules")),
 		RunE: e.onSandbox(func(ctx context.Context, s sandbox.Sandbox) error {
 			f.follow = f.follow && !s.Stopped() // Nothing more will come.
 			if f.follow {
@@ -41,13 +45,18 @@ the sandbox's volumes, so a stopped sandbox is started for a moment to read it.`
 	cmd.Flags().BoolVar(&f.denied, "denied", false, "show only refusals; without -f and --json, grouped, each with the command that would allow it")
 	cmd.Flags().BoolVar(&f.rules, "rules", false, "print the allow rules that the refused requests needed, as YAML for .cage.yaml; implies --denied")
 	cmd.Flags().BoolVar(&f.agent, "agent", false, "show the output and summary of the agent's last run")
+	cmd.Flags().BoolVar(&f.runs, "runs", false, "list the runs and messages that are kept, and what became of each")
+	cmd.Flags().StringVar(&f.run, "run", "", "as --agent, for the run with this `ID`")
 	cmd.Flags().BoolVar(&f.json, "json", false, "print one JSON object a line")
 	return cmd
 }
 
 func logs(ctx context.Context, e *env, s sandbox.Sandbox, f logsFlags) error {
-	if f.agent {
-		_, err := showRun(ctx, e, s, f.follow)
+	if f.runs {
+		return printRuns(ctx, e, s, f.json)
+	}
+	if f.agent || f.run != "" {
+		_, err := showRun(ctx, e, s, f.run, f.follow)
 		return err
 	}
 	records, err := s.Records(ctx)
@@ -127,9 +136,9 @@ func printGroup(out *ui.Stream, s sandbox.Sandbox, g suggest.Group, allowed []st
 	out.Line("  last: %s  %s", localTime(r.Time), strings.TrimSpace(r.Action+" "+r.Target+"  "+r.Detail))
 	switch {
 	case g.Need == nil:
-	case suggest.Allowed(s.Spec.Network, s.Mode(), *g.Need, time.Now()):
+	case s.Spec.Network.Allows(s.Mode(), *g.Need, time.Now()):
 		out.Line("  done: it is allowed now")
-	case suggest.Denied(s.Spec.Network, *g.Need, time.Now()):
+	case s.Spec.Network.Denies(*g.Need, time.Now()):
 		out.Line("  done: you have denied it")
 	default:
 		offer(s.Command("allow", r.AllowCommand("")[2:]...))

@@ -67,10 +67,17 @@ Start here, in your project's checkout:
   cage up                            make the machine that sandboxes run on
   cage auth set github --from-gh     let sandboxes push
   cage auth set anthropic            let the agent reach its model
-  cage run fix-login "Fix the login redirect, and open a pull request"`,
+  cage run fix-login "Fix the login redirect, and open a pull request"
+  cage                               watch and steer all your agents`,
 		Version:       e.deps.Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if _, err := e.selection().Existing(); err != nil || !e.Interactive() || e.Out.Width() == 0 {
+				return cmd.Help()
+			}
+			return dashboard(cmd.Context(), e, false)
+		},
 	}
 	root.SetVersionTemplate("cage {{.Version}}\n")
 	root.SetOut(e.Out)
@@ -85,8 +92,9 @@ Start here, in your project's checkout:
 		title    string
 		commands []builder
 	}{
-		{"Sandboxes", []builder{newCreate, newRun, newAttach, newShell, newExec, newStop, newStart, newResize, newDelete, newRestore, newSetup, newWorkspaces}},
-		{"Seeing", []builder{newList, newDescribe, newLogs, newVerify}},
+		{"Sandboxes", []builder{newCreate, newRun, newAttach, newShell, newExec, newStop, newStart, newResize, newDelete, newPrune, newRestore, newSetup, newWorkspaces}},
+		{"Supervising", []builder{newDash, newSend, newInterrupt, newWait, newApprovals, newWebhook}},
+		{"Seeing", []builder{newList, newDescribe, newLogs, newVerify, newReport}},
 		{"Work in and out", []builder{newDiff, newPull, newPush, newCp, newPortForward, newSSHConfig, newSSHProxy}},
 		{"Settings, rules and credentials", []builder{newInit, newConfig, newAuth, newAllow, newDeny, newAllowSecret}},
 		{"Instances", []builder{newUp, newStatus, newDown, newDestroy, newInstances, newDoctor, newImage, newCache, newInstall, newUninstall, newConnect, newDisconnect}},

@@ -36,24 +36,18 @@ func newRun(e *env) *cobra.Command {
 		Short: "Give the agent a task, without a terminal",
 		Long: `Give the agent a task, in a new sandbox if the branch has none. It shows the agent's
 output, ends with a summary, and exits with the agent's status, or 124 after --timeout.
-The run goes on if you press Ctrl-C or close the terminal; "cage stop" ends it.
+The run goes on if you press Ctrl-C or close the terminal; "cage interrupt" ends it.
+With --continue it waits its turn, or goes to the agent's terminal if that is open.
 Without PROMPT or --file, the prompt is read from stdin.`,
 		Example: `  cage run fix-login "Fix the login redirect, and open a pull request"
   cage run docs --file task.md --detach --stop-when-done --timeout 2h
   cage run fix-login --continue "Answer the review"`,
-		Args: func(_ *cobra.Command, args []string) error {
-			switch {
-			case len(args) == 0:
-				return errors.New("BRANCH is missing")
-			case strings.ContainsAny(args[0], " \n"):
-				return hint.With(errors.New("the first argument is the branch, which has no spaces"), "put a branch before the prompt: %s", e.cage("run", "BRANCH", args[0]))
-			case len(args) > 2:
-				return hint.With(errors.New("the prompt is more than one argument"), "put it in quotes: %s", e.cage("run", args[0], strings.Join(args[1:], " ")))
-			case f.task.Timeout < 0:
+		Args: cobra.MatchAll(e.branchAndText("run", "prompt"), func(*cobra.Command, []string) error {
+			if f.task.Timeout < 0 {
 				return errors.New("--timeout takes a duration above zero, such as 2h")
 			}
 			return nil
-		},
+		}),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			f.Branch, f.task.ID = args[0], rand.Text()
 			if f.task.Prompt, err = readPrompt(cmd.Context(), e, args[1:], f.file); err != nil {
@@ -74,6 +68,21 @@ Without PROMPT or --file, the prompt is read from stdin.`,
 	flags.BoolVar(&f.stopWhenDone, "stop-when-done", false, "stop the sandbox when the run ends")
 	flags.DurationVar(&f.task.Timeout, "timeout", 0, "end the agent after this `duration` (default: never)")
 	return cmd
+}
+
+// branchAndText accepts a branch, and perhaps one argument of text for the agent.
+func (e *env) branchAndText(verb, noun string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) == 0 || args[0] == "":
+			return errors.New("BRANCH is missing")
+		case strings.ContainsAny(args[0], " \n"):
+			return hint.With(errors.New("the first argument is the branch, which has no spaces"), "put a branch before the %s: %s", noun, e.cage(verb, "BRANCH", args[0]))
+		case len(args) > 2:
+			return hint.With(fmt.Errorf("the %s is more than one argument", noun), "put it in quotes: %s", e.cage(verb, args[0], strings.Join(args[1:], " ")))
+		}
+		return nil
+	}
 }
 
 func readPrompt(ctx context.Context, e *env, args []string, file string) (string, error) {
@@ -126,11 +135,15 @@ func startRun(ctx context.Context, e *env, f runFlags) (s sandbox.Sandbox, err e
 
 func followRun(ctx context.Context, e *env, s sandbox.Sandbox, f runFlags) error {
 	later := e.cage("logs", s.Branch(), "--agent", "-f")
+	if agent := s.Status.Agent; agent != nil && agent.Queued > 0 && agent.Run != f.task.ID {
+		later = e.cage("logs", s.Branch(), "--run", shortRunID(f.task.ID), "-f")
+		e.Say("The agent is busy, and the prompt is queued.")
+	}
 	if f.detach {
 		e.Say("The agent is running. Follow it with: %s", later)
 		return nil
 	}
-	run, err := showRun(ctx, e, s, true)
+	run, err := showRun(ctx, e, s, f.task.ID, true)
 	if err != nil {
 		return hint.With(err, "the run does not depend on this command; see it with: %s", later)
 	}

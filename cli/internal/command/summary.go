@@ -8,14 +8,19 @@ import (
 
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/plain"
+	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/internal/sandbox"
 	"cage.dev/cage/cli/internal/suggest"
+	"cage.dev/cage/cli/internal/summary"
 	"cage.dev/cage/cli/internal/ui"
 )
 
-// showRun prints the last run's output and, once it has ended, its summary.
-func showRun(ctx context.Context, e *env, s sandbox.Sandbox, follow bool) (sandbox.Report, error) {
-	run, err := s.LastRun(ctx, e.Out, follow)
+// showRun prints a run's output, or with no id the last one's, and, once it has ended, its summary.
+func showRun(ctx context.Context, e *env, s sandbox.Sandbox, id string, follow bool) (sandbox.Report, error) {
+	run, err := s.ShowRun(ctx, id, e.Out, follow)
+	if err == nil && run.Started.IsZero() {
+		return run, e.done(nil, "The prompt is %s.", summary.Run(run.Run))
+	}
 	if err != nil || run.Ended.IsZero() {
 		return run, e.done(err, "The agent has been running for %s.", time.Since(run.Started).Round(time.Second))
 	}
@@ -33,15 +38,17 @@ func showRun(ctx context.Context, e *env, s sandbox.Sandbox, follow bool) (sandb
 	}
 	var pull, refusals []string
 	if pr := s.Status.PullRequest; pr != nil {
-		pull = []string{pr.URL + pullRequestEnd(pr)}
+		pull = []string{pr.URL + summary.PullRequestEnd(pr)}
 	}
 	for _, g := range groups {
 		refusals = append(refusals, fmt.Sprintf("%d x %s (%s)", g.Count, g.What, g.Last.Rule))
 	}
-	section("Pushed", run.Pushed)
+	if !run.Typed { // Nobody has counted those.
+		section("Pushed", run.Pushed)
+	}
 	section("Pull request", pull)
 	section("Refused", refusals)
-	if left := unsavedInWords(s.Status.Agent); left != "" {
+	if left := summary.Unsaved(s.Status.Agent); left != "" {
 		section("Not pushed", []string{left})
 	}
 	return run, e.Out.Table(rows)
@@ -62,4 +69,21 @@ func verdict(out *ui.Stream, run sandbox.Report, groups []suggest.Group) string 
 		return out.Paint(ui.Yellow, "finished, but pushed nothing, and 1 request was refused") + ","
 	}
 	return out.Paint(ui.Yellow, fmt.Sprintf("finished, but pushed nothing, and %d requests were refused", refused)) + ","
+}
+
+func shortRunID(id string) string { return id[:min(len(id), 8)] }
+
+func printRuns(ctx context.Context, e *env, s sandbox.Sandbox, asJSON bool) error {
+	runs, err := s.Runs(ctx)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return ui.JSON(e.Out, append([]session.Run{}, runs...))
+	}
+	rows := [][]string{{"ID", "SENT", "STATE", "PROMPT"}}
+	for _, run := range runs {
+		rows = append(rows, []string{shortRunID(run.ID), localTime(run.Sent), plain.Clip(summary.Run(run), 40), plain.Clip(run.Task, 60)})
+	}
+	return e.Out.Table(rows)
 }

@@ -110,16 +110,15 @@ func Show(w io.Writer, heading string, files []File, stat bool) error {
 		return out.Flush()
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
-	var added, deleted int
 	for _, f := range files {
 		size := fmt.Sprintf("+%d -%d", f.Added, f.Deleted)
-		if added, deleted = added+f.Added, deleted+f.Deleted; f.Binary {
+		if f.Binary {
 			size = "Bin"
 		}
 		fmt.Fprintf(table, " %s\t| %s\n", plain.Line(f.Path), size)
 	}
 	_ = table.Flush()
-	fmt.Fprintf(out, " %s changed, %s(+), %s(-)\n", counted(len(files), "file"), counted(added, "insertion"), counted(deleted, "deletion"))
+	fmt.Fprintln(out, total(files))
 	return out.Flush()
 }
 

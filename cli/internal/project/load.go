@@ -36,7 +36,7 @@ func (r reader) load(document []byte) (*yaml.Node, error) {
 			room := MaxSize
 			return tree, r.measure(tree, 0, &room)
 		case err != nil:
-			return nil, whole.errorf("it is not YAML (%s); indent with spaces, and put a value that starts with * or holds a colon in quotes", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, whole.errorf("it is not YAML (%s); indent with spaces, not tabs or no-break spaces, and put a value that starts with * or holds a colon in quotes", strings.TrimPrefix(err.Error(), "yaml: "))
 		case isNull(next.Content[0]):
 		case !isNull(tree):
 			return nil, r.at(&next).errorf(`a second document starts here: remove the "---"`)

@@ -78,8 +78,9 @@ func Of(s v1alpha1.AgentSandboxSpec, source string) (*Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	delete(root.fields, "repo")
-	delete(root.fields, "branch")
+	for _, key := range []string{"repo", "branch", "wake", "approvals"} {
+		delete(root.fields, key)
+	}
 	for list, rules := range map[string][]v1alpha1.Rule{"allow": s.Network.Allow, "deny": s.Network.Deny} {
 		for i, rule := range rules {
 			root.child("network").child(list).items[i].fields["name"].derived = rule.Name == spec.RuleName(rule)

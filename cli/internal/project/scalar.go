@@ -138,6 +138,8 @@ func canonicalText(text, path string) (string, error) {
 			return "", fmt.Errorf("%s is not a path inside the folder that it is copied from", quote(text))
 		}
 		return name, nil
+	case "idleTimeout":
+		return spec.IdleTimeout(text)
 	case "base":
 		return text, repo.CheckBranch(text)
 	case "packages[]":

@@ -49,7 +49,7 @@ func fileSchema() (schema, error) {
 	}
 	s := definition.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"]
 	s.Description, s.Required = "The settings of a repository's cage sandboxes.", nil
-	for _, key := range []string{"repo", "branch", "suspended", "leases"} {
+	for _, key := range []string{"repo", "branch", "suspended", "leases", "wake", "approvals"} {
 		delete(s.Properties, key)
 	}
 	agent := s.Properties["agent"].Properties

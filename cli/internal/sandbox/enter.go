@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"regexp"
 	"slices"
@@ -61,6 +62,9 @@ func (s Sandbox) Forward(ctx context.Context, bind string, ports []Ports, listen
 		listeners[i] = listener
 	}
 	group, serving := errgroup.WithContext(ctx)
+	presence := s.svc.Cluster.Dial(serving, s.Sandbox, agentcmd.SSH) // While it is open, the sandbox is not idle.
+	defer presence.Close()
+	go func() { _, _ = io.Copy(io.Discard, presence) }()
 	for i, listener := range listeners {
 		listening(listener.Addr(), ports[i].Remote)
 		context.AfterFunc(serving, func() { _ = listener.Close() })
@@ -111,7 +115,7 @@ func hosts(all []cluster.Sandbox) []Host {
 }
 
 // DialSSH connects to the ssh server of the sandbox that name stands for.
-// It starts none: an editor reconnects by itself, and must not undo "cage stop".
+// It starts none that the user has stopped: an editor reconnects by itself, and must not undo "cage stop".
 func (svc *Service) DialSSH(ctx context.Context, name string) (net.Conn, error) {
 	all, err := svc.List(ctx)
 	if err != nil {

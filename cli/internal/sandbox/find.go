@@ -29,18 +29,33 @@ func (svc *Service) all(ctx context.Context) ([]cluster.Sandbox, error) {
 	return all, hint.With(err, "check the instance with: %s", svc.Cage("status"))
 }
 
-// Watch passes the List to show, at once and whenever it has changed, until ctx ends.
+// Follow passes the List to show, at once and at each change, until ctx ends. With lost, the List is the last that was known.
+func (svc *Service) Follow(ctx context.Context, show func(all []cluster.Sandbox, lost error) error) error {
+	return svc.Cluster.Follow(ctx, func(all []cluster.Sandbox, lost error) error {
+		return show(slices.DeleteFunc(all, func(s cluster.Sandbox) bool { return svc.Place.Excludes(s.Repo) }), lost)
+	})
+}
+
+// Watch is Follow, less the changes that --repo leaves out. It waits out a lost connection in silence.
 func (svc *Service) Watch(ctx context.Context, show func([]cluster.Sandbox) error) error {
 	var last []cluster.Sandbox
-	return svc.Cluster.Until(ctx, func() (bool, error) {
-		now, err := svc.List(ctx)
+	shown := false
+	return svc.Follow(ctx, func(now []cluster.Sandbox, lost error) error {
 		same := func(a, b cluster.Sandbox) bool { return a.UID == b.UID && a.ResourceVersion == b.ResourceVersion }
-		if err != nil || (last != nil && slices.EqualFunc(last, now, same)) {
-			return false, err
+		switch {
+		case lost != nil && (!shown || !cluster.ConnectionLost(lost)):
+			return hint.With(fmt.Errorf("list sandboxes: %w", lost), "check the instance with: %s", svc.Cage("status"))
+		case shown && slices.EqualFunc(last, now, same):
+			return nil
 		}
-		last = now
-		return false, show(now)
-	}, cluster.Source{Kind: &v1alpha1.AgentSandboxList{}})
+		last, shown = now, true
+		return show(now)
+	})
+}
+
+// Open returns the use cases of a sandbox from the List, on a copy of their own.
+func (svc *Service) Open(s cluster.Sandbox) Sandbox {
+	return Sandbox{cluster.Sandbox{AgentSandbox: s.DeepCopy(), Repo: s.Repo}, svc}
 }
 
 // Find returns the sandbox that name stands for. With no name, it is FindOwn.

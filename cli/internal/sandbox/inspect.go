@@ -1,9 +1,12 @@
 package sandbox
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -38,8 +41,10 @@ func (s Sandbox) FollowRecords(ctx context.Context, past []audit.Record, emit fu
 
 // Verify tries the six promises. The text of the result is safe to show.
 func (s Sandbox) Verify(ctx context.Context) (v agentcmd.Verification, err error) {
+	var began time.Time
 	err = s.whileRunning(ctx, func() error {
 		s.svc.User.Step("trying the promises")
+		began = time.Now()
 		if v, err = cluster.Ask(ctx, s.svc.Cluster, s.Sandbox, agentcmd.Verify, string(s.Status.NetworkMode)); err != nil {
 			return err
 		}
@@ -52,6 +57,9 @@ func (s Sandbox) Verify(ctx context.Context) (v agentcmd.Verification, err error
 	}
 	for i, warning := range v.Warnings {
 		v.Warnings[i] = plain.Line(warning)
+	}
+	if err == nil {
+		s.keepVerification(ctx, began, v)
 	}
 	return v, err
 }
@@ -71,20 +79,31 @@ type Diff struct {
 	Incomplete error
 }
 
+// DiffOptions choose the files of a Diff, and how they are written.
+type DiffOptions struct {
+	agentcmd.DiffStyle
+	Paths patch.Pathspec
+}
+
 // Diff passes the pushed work to early before it asks the agent for the rest, which may take its time.
-func (s Sandbox) Diff(ctx context.Context, early func(pushed []patch.File) error) (d Diff, err error) {
+func (s Sandbox) Diff(ctx context.Context, o DiffOptions, early func(pushed []patch.File) error) (d Diff, err error) {
 	paths, err := protected.Of(s.Spec.Git.ProtectedPaths, s.Spec.Git.UnprotectedPaths)
 	if err != nil {
 		return d, err
 	}
 	err = s.whileRunning(ctx, func() error {
-		pushed, pushedErr := s.readPatch(ctx, layout.DispatcherContainer)
+		verb, style := agentcmd.Diff, io.Reader(nil)
+		if len(o.Options()) > 0 {
+			document, _ := json.Marshal(o.DiffStyle) // It holds a number and a truth.
+			verb, style = agentcmd.Compare, bytes.NewReader(document)
+		}
+		pushed, pushedErr := s.readPatch(ctx, o.Paths, layout.DispatcherContainer, style, verb)
 		if err := early(pushed); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, diffTimeout)
 		defer cancel()
-		all, allErr := s.readPatch(ctx, layout.AgentContainer, agentcmd.PatchOptions()...)
+		all, allErr := s.readPatch(ctx, o.Paths, layout.AgentContainer, nil, agentcmd.Diff, append(agentcmd.PatchOptions(), o.Options()...)...)
 		d.Work = patch.Join(pushed, all)
 		if pushedErr != nil {
 			d.Incomplete = fmt.Errorf("pushed work may be missing, since the dispatcher did not give it: %w", pushedErr)
@@ -103,14 +122,15 @@ func (s Sandbox) Diff(ctx context.Context, early func(pushed []patch.File) error
 	return d, err
 }
 
-func (s Sandbox) readPatch(ctx context.Context, container string, options ...string) ([]patch.File, error) {
+func (s Sandbox) readPatch(ctx context.Context, paths patch.Pathspec, container string, in io.Reader, verb agentcmd.Verb, options ...string) ([]patch.File, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	text := &patchBuffer{full: cancel}
-	if err := s.call(ctx, container, nil, text, agentcmd.Diff, options...); err != nil || ctx.Err() != nil {
+	if err := s.call(ctx, container, in, text, verb, options...); err != nil || ctx.Err() != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	return patch.Parse(text.held.String())
+	files, err := patch.Parse(text.held.String())
+	return slices.DeleteFunc(files, func(f patch.File) bool { return !paths.Matches(f.Path) }), err
 }
 
 // patchBuffer holds up to maxPatch bytes, and calls full when more come.

@@ -38,7 +38,9 @@ func (s Sandbox) Stop(ctx context.Context) error {
 // Start returns when the sandbox is ready.
 func (s Sandbox) Start(ctx context.Context) error {
 	err := s.edit(ctx, func(spec *v1alpha1.AgentSandboxSpec) error {
-		spec.Suspended, spec.Agent.StopAfterRun = false, ""
+		if spec.Suspended, spec.Agent.StopAfterRun = false, ""; s.Asleep() {
+			spec.Wake++
+		}
 		return nil
 	})
 	if err != nil {

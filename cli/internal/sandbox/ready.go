@@ -70,9 +70,12 @@ func (s Sandbox) startingStep() string {
 	return ready.Message
 }
 
-// AwaitUsable returns when commands can run in s, and starts nothing. A failed
-// sandbox whose agent still runs is usable, so that its work can be rescued.
+// AwaitUsable returns when commands can run in s, and starts only one that stopped for being idle.
+// A failed sandbox whose agent still runs is usable, so that its work can be rescued.
 func (s Sandbox) AwaitUsable(ctx context.Context) error {
+	if s.Asleep() {
+		return s.Start(ctx)
+	}
 	if s.Stopped() {
 		return s.errStopped()
 	}

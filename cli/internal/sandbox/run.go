@@ -1,10 +1,8 @@
 package sandbox
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,10 +11,8 @@ import (
 
 	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/audit"
-	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/session"
-	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/carry"
 	"cage.dev/cage/cli/internal/cluster"
 	"cage.dev/cage/cli/internal/hint"
@@ -40,22 +36,9 @@ func (svc *Service) Run(ctx context.Context, request plan.Request, o RunOptions)
 	if err != nil {
 		return s, err
 	}
-	document, err := json.Marshal(o.Task)
-	if err != nil {
-		return s, err
-	}
-	if err := s.call(ctx, layout.AgentContainer, bytes.NewReader(document), nil, agentcmd.RunStart); err != nil {
-		return s, hint.With(fmt.Errorf("start the agent in sandbox %q: %w", s.Branch(), err), "see what it is doing with: %s", s.cage("describe"))
-	}
-	if !o.StopWhenDone {
-		return s, nil
-	}
-	err = s.edit(context.WithoutCancel(ctx), func(spec *v1alpha1.AgentSandboxSpec) error { // Even after Ctrl-C: the run has begun.
-		spec.Agent.StopAfterRun = o.Task.ID
-		return nil
-	})
-	if err != nil {
-		return s, fmt.Errorf("the agent runs, but the sandbox will not stop by itself: %w", err)
+	if err := s.prompt(ctx, agentcmd.RunStart, o.Task, nil, o.StopWhenDone); err != nil {
+		return s, hint.With(fmt.Errorf("start the agent in sandbox %q: %w", s.Branch(), err),
+			"%s", cmp.Or(hint.Of(err), fmt.Sprintf("see what it is doing with: %s; --continue waits its turn", s.cage("describe"))))
 	}
 	return s, nil
 }
@@ -124,24 +107,24 @@ type Report struct {
 	Records []audit.Record
 }
 
-// LastRun copies the last run's output to out, with follow until the run ends, and reports on it.
-func (s Sandbox) LastRun(ctx context.Context, out io.Writer, follow bool) (r Report, err error) {
+// ShowRun copies a run's output to out, with follow until the run ends, and reports on it. With no id it takes the last.
+func (s Sandbox) ShowRun(ctx context.Context, id string, out io.Writer, follow bool) (r Report, err error) {
 	err = s.whileRunning(ctx, func() error {
-		r, err = s.lastRun(ctx, out, follow)
+		r, err = s.showRun(ctx, id, out, follow)
 		return err
 	})
 	return r, err
 }
 
-func (s Sandbox) lastRun(ctx context.Context, out io.Writer, follow bool) (Report, error) {
+func (s Sandbox) showRun(ctx context.Context, id string, out io.Writer, follow bool) (Report, error) {
 	var args []string
 	if follow {
 		args = []string{agentcmd.Follow}
 	}
-	if err := s.show(ctx, out, agentcmd.RunOutput, args...); err != nil {
+	if err := s.show(ctx, out, agentcmd.RunOutput, append(args, id)...); err != nil {
 		return Report{}, err
 	}
-	run, err := cluster.Ask(ctx, s.svc.Cluster, s.Sandbox, agentcmd.LastRun)
+	run, err := cluster.Ask(ctx, s.svc.Cluster, s.Sandbox, agentcmd.LastRun, id)
 	if err == nil && run.Ended.IsZero() && follow {
 		err = errors.New("the run's output ended before the run did")
 	}
@@ -154,6 +137,9 @@ func (s Sandbox) lastRun(ctx context.Context, out io.Writer, follow bool) (Repor
 	}
 	ctx, cancel := context.WithDeadline(ctx, run.Ended.Add(statusTimeout))
 	defer cancel()
-	_ = s.await(ctx, func() (bool, error) { return s.Status.Agent.Ended(run.ID), nil }) // Without the operator, the last status must do.
+	_ = s.await(ctx, func() (bool, error) { // Without the operator, the last status must do.
+		agent := s.Status.Agent
+		return agent.Ended(run.ID) || (agent != nil && agent.Run != run.ID && agent.Since.After(run.Ended.Add(-time.Second))), nil
+	})
 	return Report{run, slices.DeleteFunc(records, func(r audit.Record) bool { return r.Time.Before(run.Started) || r.Time.After(run.Ended) })}, nil
 }

@@ -57,7 +57,10 @@ func (s Sandbox) await(ctx context.Context, done func() (bool, error)) error {
 
 // call runs a verb in one of the containers. in and out may be nil.
 func (s Sandbox) call(ctx context.Context, container string, in io.Reader, out io.Writer, verb agentcmd.Verb, args ...string) error {
-	err := s.svc.Cluster.Call(ctx, s.Sandbox, container, in, out, verb, args...)
+	return s.withRestartHint(s.svc.Cluster.Call(ctx, s.Sandbox, container, in, out, verb, args...))
+}
+
+func (s Sandbox) withRestartHint(err error) error {
 	if errors.Is(err, agentcmd.ErrUnknown) {
 		return hint.With(err, "restart it, and try again: %s", s.restartCommand())
 	}

@@ -74,7 +74,7 @@ func hostRule(source, target string, methods []string, from origin) (Rule, error
 	last := rule.Host[strings.LastIndex(rule.Host, ".")+1:]
 	internalName := last == rule.Host || slices.Contains([]string{"internal", "local", "localdomain", "lan", "corp", "home", "intranet", "arpa"}, last)
 	rule.Private = address.IsPrivate() || (err != nil && internalName)
-	if err := spec.CheckProposal(rule); err != nil {
+	if err := rule.CheckProposal(); err != nil {
 		return Rule{}, err
 	}
 	rule.Private = rule.Private || from == chosen

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -54,4 +55,17 @@ func sizeFrom(text, least string) (*resource.Quantity, error) {
 	}
 	const mebibyte = 1 << 20
 	return resource.NewQuantity((size.Value()+mebibyte-1)/mebibyte*mebibyte, resource.BinarySI), nil
+}
+
+// IdleTimeout reads a time as people type it, and returns it as the API takes it.
+func IdleTimeout(text string) (string, error) {
+	word := strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	limit, err := time.ParseDuration(word)
+	switch {
+	case word == "never" || word == "off" || word == "false" || (err == nil && limit == 0):
+		return "0", nil
+	case err != nil || limit < 10*time.Second || limit >= 10000*time.Hour:
+		return "", fmt.Errorf("%q is not never, or a time from 10s to 9999h, such as 30m or 8h", text)
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(limit.Round(time.Second).String()), nil
 }

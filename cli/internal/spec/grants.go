@@ -83,56 +83,17 @@ func CheckGrant(rule v1alpha1.Rule, own repo.Repo, denies []v1alpha1.Rule) error
 		return errors.New("a sandbox pushes only to its own branch, whatever the rules say")
 	}
 	for _, deny := range denies {
-		if Blocks(deny, rule) {
+		if deny.StartsAt == nil && deny.Blocks(rule) {
 			return fmt.Errorf("%s is covered by the deny rule for %s, and deny beats allow", rule.Host, Describe(deny))
 		}
 	}
 	return nil
 }
 
-// Blocks reports whether a deny rule that is not suspended refuses all that grant allows.
-func Blocks(deny, grant v1alpha1.Rule) bool {
-	d, err := deny.Compile()
-	if err != nil || deny.StartsAt != nil || !policy.Denies(d.Host, grant.Host) || (len(d.Ports) > 0 && !subset(portsOf(grant), d.Ports)) {
-		return false
-	}
-	return grant.RawTCP || (narrower(grant.Methods, d.Methods) && under(grant.PathPrefix, d.PathPrefix))
-}
-
-// Covers reports whether an allow rule allows all that need does.
-func Covers(allow, need v1alpha1.Rule) bool {
-	a, err := allow.Compile()
-	return err == nil && policy.MatchHost(a.Host, need.Host) && subset(portsOf(need), portsOf(allow)) &&
-		narrower(need.Methods, a.Methods) && under(need.PathPrefix, a.PathPrefix) && (a.Private || !need.Private) && (a.RawTCP || !need.RawTCP)
-}
-
-// ReadsOnly reports whether an allow rule lets nothing but reads through.
-func ReadsOnly(rule v1alpha1.Rule) bool { return narrower(rule.Methods, []string{"GET", "HEAD"}) }
-
-func portsOf(grant v1alpha1.Rule) []int32 {
-	if len(grant.Ports) == 0 {
-		return []int32{80, 443}
-	}
-	return grant.Ports
-}
-
-func subset[T comparable](inner, outer []T) bool {
-	return !slices.ContainsFunc(inner, func(item T) bool { return !slices.Contains(outer, item) })
-}
-
-// narrower is subset for lists of methods, where none means all.
-func narrower(inner, outer []string) bool {
-	return len(outer) == 0 || (len(inner) > 0 && subset(inner, outer))
-}
-
-func under(path, prefix string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(prefix, "/")+"/")
-}
-
 // checkWildcard refuses to allow sending to every name under a suffix where anyone can get one.
 func checkWildcard(rule v1alpha1.Rule) error {
 	suffix, wild := strings.CutPrefix(rule.Host, "*.")
-	if !wild || ReadsOnly(rule) {
+	if !wild || rule.ReadsOnly() {
 		return nil
 	}
 	// The public suffix list names only what lies below these.
@@ -152,24 +113,9 @@ func OnForge(rule v1alpha1.Rule, own repo.Repo) bool {
 
 // checkForge lets through a rule for the whole git host, and one that asks only for reads.
 func checkForge(rule v1alpha1.Rule, own repo.Repo) error {
-	if OnForge(rule, own) && !ReadsOnly(rule) && (len(rule.Methods) > 0 || rule.PathPrefix != "") {
+	if OnForge(rule, own) && !rule.ReadsOnly() && (len(rule.Methods) > 0 || rule.PathPrefix != "") {
 		return errors.New(`on a git host, a rule gives only anonymous reads of what is public: say so with --method GET,HEAD; ` +
 			`a private repository belongs in git.readRepos, which "cage allow BRANCH --read-repo URL" adds to`)
-	}
-	return nil
-}
-
-// CheckProposal refuses a rule that cage never proposes. A private rule that names a cloud's
-// metadata address would open it, and none of those lies in IPv4's three private ranges.
-func CheckProposal(rule v1alpha1.Rule) error {
-	address, err := netip.ParseAddr(rule.Host)
-	switch {
-	case address.IsLoopback() || strings.HasSuffix("."+rule.Host, ".localhost"):
-		return errors.New("a sandbox has a loopback of its own, and cannot reach this machine's")
-	case err == nil && (!address.IsGlobalUnicast() || rule.Private && (address.Is6() || !address.IsPrivate())):
-		return errors.New("a rule for such an address is yours to write")
-	case policy.Blocklisted(policy.DefaultBlocklist(), rule.Host) != "":
-		return fmt.Errorf("%s is on the blocklist", rule.Host)
 	}
 	return nil
 }

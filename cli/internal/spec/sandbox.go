@@ -20,8 +20,8 @@ var imageRef = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
 
 // Options are the flags of "cage create". An empty one leaves the default to the API.
 type Options struct {
-	Branch, Base, Agent, Network, Image, CPU, Memory, Disk string
-	Allow, Deny, Env                                       []string
+	Branch, Base, Agent, Network, Image, CPU, Memory, Disk, Idle string
+	Allow, Deny, Env                                             []string
 	// Profile is set if Agent names one of the user's own.
 	Profile *profile.Profile
 }
@@ -51,6 +51,11 @@ func Sandbox(r repo.Repo, o Options) (*v1alpha1.AgentSandbox, error) {
 	if o.Disk != "" {
 		if spec.Workspace.Size, err = DiskSize(o.Disk); err != nil {
 			return nil, fmt.Errorf("--disk %w", err)
+		}
+	}
+	if o.Idle != "" {
+		if spec.IdleTimeout, err = IdleTimeout(o.Idle); err != nil {
+			return nil, fmt.Errorf("--idle-timeout: %w", err)
 		}
 	}
 	if spec.Pod.Resources.Limits, err = limits(o.CPU, o.Memory); err != nil {
@@ -171,6 +176,8 @@ func Unmet(has, wanted v1alpha1.AgentSandboxSpec) string {
 		return "--memory"
 	case wanted.Workspace.Size != nil && !same(wanted.Workspace.Size, has.Workspace.Size):
 		return "--disk"
+	case wanted.IdleTimeout != "" && wanted.IdleTimeout != has.IdleTimeout:
+		return "--idle-timeout"
 	}
 	return ""
 }

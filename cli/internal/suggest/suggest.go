@@ -5,10 +5,8 @@ package suggest
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/canary"
@@ -89,23 +87,7 @@ func needOf(own repo.Repo, r audit.Record) (v1alpha1.Rule, bool) {
 		return rule, false
 	}
 	probe := r.Port == canary.Port || policy.Denies(report.InsideHost, r.Host) // Of "cage verify".
-	return rule, !probe && cmp.Or(spec.CheckProposal(rule), spec.Allow(&v1alpha1.Network{}, own, rule)) == nil
-}
-
-// Allowed reports whether a sandbox with these rules, in this mode, has what need asks for.
-func Allowed(network v1alpha1.Network, mode v1alpha1.NetworkMode, need v1alpha1.Rule, now time.Time) bool {
-	network = *network.DeepCopy()
-	spec.Prune(&network, now)
-	_, named := netip.ParseAddr(need.Host)
-	byMode := mode == v1alpha1.NetworkOpen && named != nil && !need.Private && !need.RawTCP
-	return !Denied(network, need, now) && (byMode || slices.ContainsFunc(network.Allow, func(allow v1alpha1.Rule) bool { return spec.Covers(allow, need) }))
-}
-
-// Denied reports whether the user has a deny rule for what need asks for.
-func Denied(network v1alpha1.Network, need v1alpha1.Rule, now time.Time) bool {
-	network = *network.DeepCopy()
-	spec.Prune(&network, now)
-	return slices.ContainsFunc(network.Deny, func(deny v1alpha1.Rule) bool { return spec.Blocks(deny, need) })
+	return rule, !probe && cmp.Or(rule.CheckProposal(), spec.Allow(&v1alpha1.Network{}, own, rule)) == nil
 }
 
 // Rules are the narrowest rules that would have let the refused requests through.

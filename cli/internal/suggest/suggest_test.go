@@ -133,7 +133,7 @@ func TestAllowed(t *testing.T) {
 		"the mode":       {mode: v1alpha1.NetworkOpen, want: true},
 		"denied":         {mode: v1alpha1.NetworkOpen, network: v1alpha1.Network{Deny: []v1alpha1.Rule{{Host: "example.com"}}}},
 	} {
-		if got := Allowed(tt.network, tt.mode, need, now); got != tt.want {
+		if got := tt.network.Allows(tt.mode, need, now); got != tt.want {
 			t.Errorf("with %s it is allowed: %v", name, got)
 		}
 	}

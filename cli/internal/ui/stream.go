@@ -30,10 +30,14 @@ type Stream struct {
 	out     io.Writer
 	spinner *spinner
 	getenv  func(string) string
+	// writing lets several sandboxes report at once.
+	writing sync.Mutex
 }
 
 func (s *Stream) Write(p []byte) (int, error) {
 	s.spinner.stop()
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	return s.out.Write(p)
 }
 

@@ -35,7 +35,7 @@ type Terminal struct {
 // New returns a Terminal, which must be closed.
 func New(in *os.File, out, errOut io.Writer, getenv func(string) string) *Terminal {
 	s := &spinner{out: errOut}
-	return &Terminal{In: in, Out: &Stream{out, s, getenv}, Err: &Stream{errOut, s, getenv}, spinner: s}
+	return &Terminal{In: in, spinner: s, Out: &Stream{out: out, spinner: s, getenv: getenv}, Err: &Stream{out: errOut, spinner: s, getenv: getenv}}
 }
 
 // Close ends the line of the last step.

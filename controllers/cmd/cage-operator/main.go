@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/go-logr/logr"
+	_ "golang.org/x/crypto/x509roots/fallback" // The image has no roots of its own to check a webhook with.
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -63,7 +64,7 @@ func run(ctx context.Context, settingsFile, healthAddress, metricsAddress string
 	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
 		return fmt.Errorf("add health check: %w", err)
 	}
-	sandboxes := &reconciler.Reconciler{Settings: s, Report: probe.Report}
+	sandboxes := &reconciler.Reconciler{Settings: s, Report: probe.Report, Follow: probe.Follow}
 	if err := sandboxes.Register(ctx, mgr); err != nil {
 		return err
 	}

@@ -30,6 +30,9 @@ func (s Sandbox) agent() corev1.Container {
 			{Name: sessionVolume, MountPath: layout.SessionDir, ReadOnly: true},
 			{Name: shmVolume, MountPath: "/dev/shm"},
 			layerMount(layout.AgentContainer),
+			// The agents add these hooks to the user's own, and ask nobody to trust them.
+			{Name: kitVolume, MountPath: "/etc/claude-code/managed-settings.d/cage.json", SubPath: layout.ClaudeHooksName, ReadOnly: true},
+			{Name: kitVolume, MountPath: "/etc/codex/hooks.json", SubPath: layout.CodexHooksName, ReadOnly: true},
 		}, kitMounts()...),
 		// A clone takes as long as it takes; cage-agent exits by itself when one cannot succeed.
 		StartupProbe:             startupProbe("ready"),

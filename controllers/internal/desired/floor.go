@@ -13,9 +13,8 @@ import (
 
 // holdToFloor is the last step before the policies are stored, so nothing that a
 // spec or a repository's exceptions say can come after it.
-func (s Sandbox) holdToFloor(p *Policies) {
+func (s Sandbox) holdToFloor(p *Policies, leftOut []error) {
 	floor := s.Settings.Floor
-	var leftOut []error
 
 	wanted := v1alpha1.NetworkMode(p.Egress.Mode)
 	mode := floor.Mode(wanted)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,8 +24,11 @@ type Stored struct {
 	Credentials []credential.Credential
 	// Unreadable are the Secrets that are labelled as credentials, and are none.
 	Unreadable []credential.Unreadable
-	// Waivers apply to every sandbox of the repository.
-	Waivers []string
+	// Waivers and Approvals apply to every sandbox of the repository.
+	Waivers   []string
+	Approvals []v1alpha1.Approval
+	// Now decides which approvals have ended.
+	Now time.Time
 }
 
 // Policies are the documents that a sandbox's three containers read.
@@ -39,12 +43,16 @@ type Policies struct {
 	LeftOut error
 }
 
-// Policies compiles the spec, and holds it to the minimum policy.
+// Policies compiles the spec and the approvals, and holds them to the minimum policy.
 func (s Sandbox) Policies(stored Stored) Policies {
-	p := s.compile(stored)
+	with := s.withApprovals(stored)
+	p := with.compile(stored)
+	p.Egress.ValidUntil, p.Dispatcher.ValidUntil, p.Dispatcher.ForcePushOver = with.validUntil, with.validUntil, with.forcePushOver
+	p.Session.Requests = s.requests(stored)
+	p.Session.Held = s.Object.Spec.Suspended || s.Object.Asleep() || (s.Object.Stopped() && len(s.Object.Spec.Leases) > 0)
 	closeIfOversized(&p)
-	s.holdToFloor(&p)
-	p.Session.Rules = append(s.inWords(p), s.servicesInWords()...)
+	with.holdToFloor(&p, with.leftOut)
+	p.Session.Rules = append(with.inWords(p), s.servicesInWords()...)
 	return p
 }
 
@@ -182,13 +190,18 @@ func (s Sandbox) grantCredentials(p *Policies, stored Stored) []error {
 	return faults
 }
 
-// grantReads lends the sandbox's token only to repositories that the token is granted to.
+// readable lends the sandbox's token only to repositories that the token is granted to.
+func (s Sandbox) readable(address string, token credential.Credential) (repo.Repo, error) {
+	r, err := repo.Parse(address)
+	if err == nil && (r.Host != s.Repo.Host || token.Fit(r) == 0) {
+		err = fmt.Errorf("the sandbox's token is not granted to %s", r)
+	}
+	return r, err
+}
+
 func (s Sandbox) grantReads(p *Policies, token credential.Credential) (faults []error) {
 	for i, address := range s.Object.Spec.Git.ReadRepos {
-		r, err := repo.Parse(address)
-		if err == nil && (r.Host != s.Repo.Host || token.Fit(r) == 0) {
-			err = fmt.Errorf("the sandbox's token is not granted to %s", r)
-		}
+		r, err := s.readable(address, token)
 		if err != nil {
 			faults = append(faults, fmt.Errorf("git.readRepos[%d]: %w", i, err))
 			continue

@@ -30,6 +30,7 @@ func (s Sandbox) inWords(p Policies) []string {
 	say(d.Push && d.ForcePush == policy.ForceOwn, "A force push can discard only commits that this sandbox pushed.")
 	say(d.Push && d.ForcePush == policy.ForceNever, "It cannot force-push.")
 	say(d.Push && d.ForcePush == policy.ForceAlways, "A force push can discard any commit of that branch.")
+	say(d.Push && len(d.ForcePushOver) > 0, "It can force-push while the branch is at %s.", list(d.ForcePushOver, func(tip string) string { return fmt.Sprintf("%.12s", tip) }))
 	git, asIs := s.Object.Spec.Git, func(text string) string { return text }
 	say(d.Push, "A push cannot change the settings of CI (such as .github/workflows), merge bots, agents, editors or git hooks, or .cage.yaml.")
 	say(d.Push && len(git.ProtectedPaths) > 0, "Nor can it change %s.", list(git.ProtectedPaths, asIs))

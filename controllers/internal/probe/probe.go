@@ -2,6 +2,7 @@
 package probe
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -20,7 +21,7 @@ import (
 
 const (
 	timeout   = 2 * time.Second
-	maxReport = 64 << 10
+	maxReport = 512 << 10
 )
 
 // ErrVersion means that the sidecars are of another release than the operator.
@@ -42,12 +43,15 @@ func Cause(err error) string {
 }
 
 func Report(ctx context.Context, address string, id identity.Identity) (report.Report, error) {
-	document, err := get(ctx, address, id)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	body, err := get(ctx, address, report.Path, id)
 	if err != nil {
 		return report.Report{}, err
 	}
+	defer body.Close()
 	var r report.Report
-	if err := json.Unmarshal(document, &r); err != nil {
+	if err := json.NewDecoder(http.MaxBytesReader(nil, body, maxReport)).Decode(&r); err != nil {
 		return report.Report{}, fmt.Errorf("read the report: %w", err)
 	}
 	if r.Version != report.Version {
@@ -56,35 +60,41 @@ func Report(ctx context.Context, address string, id identity.Identity) (report.R
 	return r, nil
 }
 
+// Follow calls changed whenever the report has news of the agent, until the pod or ctx ends.
+func Follow(ctx context.Context, address string, id identity.Identity, changed func()) {
+	body, err := get(ctx, address, report.ChangesPath, id)
+	if err != nil {
+		return // Report names the cause.
+	}
+	defer body.Close()
+	for lines := bufio.NewScanner(body); lines.Scan(); {
+		changed()
+	}
+}
+
 // get is answered only by the holder of the CA's key, so an agent that takes
 // over a dead egress's port gets no token and cannot forge a report.
-func get(ctx context.Context, address string, id identity.Identity) ([]byte, error) {
+func get(ctx context.Context, address, path string, id identity.Identity) (io.ReadCloser, error) {
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM([]byte(id.CA.Cert)) {
 		return nil, errors.New("the sandbox's CA certificate is unreadable")
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+report.Path, nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+path, nil)
 	if err != nil {
 		return nil, fmt.Errorf("ask the status port: %w", err)
 	}
 	req.Header.Set("Authorization", "Bearer "+id.StatusToken)
 	transport := &http.Transport{
 		TLSClientConfig:   &tls.Config{RootCAs: roots, ServerName: report.ServerName, MinVersion: tls.VersionTLS13},
-		DisableKeepAlives: true,
+		DisableKeepAlives: true, TLSHandshakeTimeout: 2 * timeout, ResponseHeaderTimeout: 2 * timeout,
 	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return nil, fmt.Errorf("ask the status port: %w", err)
 	}
-	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
+		resp.Body.Close()
 		return nil, fmt.Errorf("the status port answered %d", resp.StatusCode)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxReport))
-	if err != nil {
-		return nil, fmt.Errorf("read the status port: %w", err)
-	}
-	return body, nil
+	return resp.Body, nil
 }

@@ -19,39 +19,76 @@ const linger = 15 * time.Second
 // stopping reports whether the pod is to go now.
 func stopping(sb *v1alpha1.AgentSandbox) bool {
 	leased := slices.ContainsFunc(sb.Spec.Leases, func(l v1alpha1.Lease) bool { return l.ExpiresAt.After(time.Now()) })
-	return !leased && (sb.Spec.Suspended || fillEnded(sb) || (sb.Stopped() && time.Since(sb.Status.Agent.Since.Time) > linger))
+	return !leased && (sb.Spec.Suspended || sb.Asleep() || fillEnded(sb) || (sb.Stopped() && time.Since(sb.Status.Agent.Since.Time) > linger))
 }
 
-// writeAgent records the status that the agent reports. It is bounded and made inert first:
-// a status that the API server refused would freeze the trusted fields too.
+// writeIdleStop stops a sandbox that has been idle for too long. By lying, an agent can only keep or lose its own pod.
+func (o observation) writeIdleStop(sb *v1alpha1.AgentSandbox) {
+	if !sb.Asleep() {
+		sb.Status.IdleStop = nil
+	}
+	limit, err := time.ParseDuration(sb.Spec.IdleTimeout)
+	if err != nil { // The schema lets it be only absent.
+		limit = v1alpha1.DefaultIdleTimeout
+	}
+	if limit > 0 && o.facts().Idle >= limit && !sb.Stopped() {
+		sb.Status.IdleStop = &v1alpha1.IdleStop{Time: metav1.Now().Rfc3339Copy(), Wake: sb.Spec.Wake}
+	}
+}
+
+// writeAgent records the status that the agent reports.
 func (o observation) writeAgent(sb *v1alpha1.AgentSandbox) {
 	o.writeSetup(sb)
 	was := sb.Status.Agent
 	var now v1alpha1.AgentStatus
 	switch {
 	case o.report != nil && o.report.Facts != nil:
-		f := o.report.Facts
-		now = v1alpha1.AgentStatus{
-			State: f.State, Run: plain.Clip(f.Run, 64), Reason: plain.Clip(f.Reason, 300),
-			Uncommitted: max(f.Uncommitted, 0), Unpushed: max(f.Unpushed, 0),
-		}
-		if !slices.Contains([]report.AgentState{report.AgentWorking, report.AgentWaiting, report.AgentFinished, report.AgentFailed}, f.State) {
-			now.State = report.AgentIdle
-		}
+		now = agentStatus(*o.report.Facts)
+		explain(&now, was, o.report.Model)
 		o.tallyRun(sb.Status, &now)
-	case was != nil && o.reason == v1alpha1.ReasonPodStopping && (was.State == report.AgentWorking || was.State == report.AgentWaiting):
+	case was != nil && o.reason == v1alpha1.ReasonPodStopping && !was.Over && was.State != report.AgentIdle && !was.Ended(was.Run):
 		if now = *was; now.Run == "" {
 			now.State = report.AgentIdle
 		} else {
 			now.State, now.Reason = report.AgentFailed, report.Interrupted
 		}
+		now.Over, now.Until = true, nil
 	default:
 		return // The last known status stands.
 	}
-	if now.Since = metav1.Now().Rfc3339Copy(); was != nil && was.State == now.State && was.Run == now.Run {
+	if now.Since = metav1.Now().Rfc3339Copy(); was != nil && was.State == now.State && was.Run == now.Run && was.Turn == now.Turn && was.Over == now.Over {
 		now.Since = was.Since
 	}
 	sb.Status.Agent = &now
+}
+
+// agentStatus bounds the facts and makes them inert: a status that the API server refused would freeze the trusted fields too.
+func agentStatus(f report.Facts) v1alpha1.AgentStatus {
+	states := []report.AgentState{report.AgentWorking, report.AgentAsking, report.AgentWaiting, report.AgentFinished, report.AgentFailed}
+	if !slices.Contains(states, f.State) {
+		f.State = report.AgentIdle
+	}
+	return v1alpha1.AgentStatus{
+		State: f.State, Run: plain.Clip(f.Run, 64), Turn: plain.Clip(f.Turn, 64), Over: f.Over,
+		Task: plain.Clip(f.Task, report.MaxWords), Words: plain.Clip(f.Words, report.MaxWords), Reason: plain.Clip(f.Reason, report.MaxWords),
+		Queued: max(f.Queued, 0), Unsure: max(f.Unsure, 0), Uncommitted: max(f.Uncommitted, 0), Unpushed: max(f.Unpushed, 0),
+	}
+}
+
+// explain lets what the egress saw of the model's API say why an agent gets nowhere.
+func explain(now, was *v1alpha1.AgentStatus, trouble *report.ModelTrouble) {
+	limited := was != nil && (was.State == report.AgentRateLimited || was.State == report.AgentOutOfCredit)
+	switch stuck := now.State == report.AgentWorking || now.State == report.AgentWaiting || now.State == report.AgentFailed; {
+	case !stuck || now.Reason == report.Interrupted:
+	case trouble != nil && trouble.State == report.AgentFailed:
+		now.Reason = "the model's API rejects the key"
+	case trouble != nil:
+		if now.State = trouble.State; !trouble.Until.IsZero() {
+			now.Until = new(metav1.NewTime(trouble.Until).Rfc3339Copy())
+		}
+	case limited && was.Over && now.Over && was.Turn == now.Turn: // A new pod's egress has not seen it.
+		now.State, now.Until = was.State, was.Until
+	}
 }
 
 // tallyRun adds to a run what the sidecars have refused and pushed since status was written.

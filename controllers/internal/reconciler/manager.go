@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/controllers/internal/desired"
@@ -93,6 +94,7 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager) error {
 		Watches(&corev1.PersistentVolumeClaim{}, affected).
 		Watches(&corev1.Secret{}, affected).
 		Watches(&corev1.ConfigMap{}, affected).
+		WatchesRawSource(source.Func(r.followers.start)).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Complete(r)
 }

@@ -43,6 +43,8 @@ func (r *Reconciler) ensurePod(ctx context.Context, s desired.Sandbox, stored st
 		if why := whyRemove(sb, pod, outdated); why != "" {
 			return observation{readiness: starting(v1alpha1.ReasonPodStopping, why)}, r.removePod(ctx, sb, pod, why)
 		}
+	case stopping(sb) && sb.Asleep():
+		return observation{readiness: readiness{v1alpha1.PhaseSuspended, v1alpha1.ReasonSuspended, "the sandbox was idle, and starts again when it is used"}}, nil
 	case stopping(sb):
 		return observation{readiness: readiness{v1alpha1.PhaseSuspended, v1alpha1.ReasonSuspended, "the sandbox is stopped, and its files are kept"}}, nil
 	case stored.fault != nil:

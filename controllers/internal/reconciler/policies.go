@@ -13,6 +13,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/credential"
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/v1alpha1"
@@ -27,6 +28,8 @@ type storedPolicies struct {
 	identity identity.Identity
 	// fault says what in the spec could not be honoured.
 	fault error
+	// verdict says what these policies make of a request.
+	verdict func(approval.Grant) approval.State
 }
 
 func (r *Reconciler) ensurePolicies(ctx context.Context, s desired.Sandbox) (storedPolicies, error) {
@@ -56,7 +59,7 @@ func (r *Reconciler) ensurePolicies(ctx context.Context, s desired.Sandbox) (sto
 	writeFloor(s, policies)
 	writeUnreadable(s, stored.Unreadable)
 	s.Object.Status.Rules = policies.Session.Rules
-	return storedPolicies{Documents: docs, identity: stored.Identity, fault: policies.Fault}, nil
+	return storedPolicies{Documents: docs, identity: stored.Identity, fault: policies.Fault, verdict: s.Judge(stored)}, nil
 }
 
 // writeUnreadable names the Secrets that may be meant for s, and cannot be read.
@@ -79,7 +82,7 @@ func writeUnreadable(s desired.Sandbox, unreadable []credential.Unreadable) {
 // readStored gathers what goes into the policies beside the spec. A credential
 // or a list of exceptions that cannot be read grants nothing.
 func (r *Reconciler) readStored(ctx context.Context, s desired.Sandbox) (desired.Stored, error) {
-	var stored desired.Stored
+	stored := desired.Stored{Now: time.Now()}
 	namespace, log := s.Object.Namespace, ctrl.LoggerFrom(ctx)
 
 	current := &corev1.Secret{}
@@ -115,6 +118,9 @@ func (r *Reconciler) readStored(ctx context.Context, s desired.Sandbox) (desired
 	}
 	if stored.Waivers, err = waiver.Read(waivers); err != nil {
 		log.Error(err, "ignoring the repository's exceptions")
+	}
+	if stored.Approvals, err = waiver.ReadApprovals(waivers); err != nil {
+		log.Error(err, "ignoring the repository's approvals")
 	}
 	return stored, nil
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -34,6 +35,11 @@ type Reconciler struct {
 	Events   events.EventRecorder
 	Settings settings.Settings
 	Report   func(ctx context.Context, address string, id identity.Identity) (report.Report, error)
+	Follow   func(ctx context.Context, address string, id identity.Identity, changed func())
+
+	followers followers
+	// notices holds each namespace's notice.Queue.
+	notices sync.Map
 }
 
 // Reconcile runs the steps, which change status in memory, and writes it once.
@@ -66,6 +72,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	if err := errors.Join(err, statusErr); err != nil {
 		return ctrl.Result{}, err
+	}
+	if before.Asleep() != sb.Asleep() || !equality.Semantic.DeepEqual(answersIn(before), answersIn(sb)) {
+		return ctrl.Result{RequeueAfter: raceRetry}, nil // The pod and the session follow from these.
 	}
 	if sb.IsCache() {
 		return ctrl.Result{RequeueAfter: cmp.Or(min(seen.nextLook(), time.Second), expiryRecheck)}, nil
@@ -117,6 +126,9 @@ func (r *Reconciler) converge(ctx context.Context, sb *v1alpha1.AgentSandbox) (o
 	if seen.pod != nil && seen.phase == "" {
 		r.observePod(ctx, &seen, stored, claims)
 	}
+	if seen.verdict = stored.verdict; seen.report != nil {
+		r.follow(sb, seen.pod, stored.identity)
+	}
 	if stored.fault != nil {
 		seen.invalid(stored.fault)
 	}
@@ -138,6 +150,7 @@ func (r *Reconciler) patchStatusIfChanged(ctx context.Context, before, sb *v1alp
 	}
 	r.announce(ctx, before, sb)
 	r.announceShortages(before, sb)
+	r.announceCalls(ctx, before, sb)
 	return nil
 }
 

@@ -28,6 +28,7 @@ func TestSchemaDefaults(t *testing.T) {
 	f.must(admin.Create(t.Context(), sb, client.DryRunAll))
 	want := spec{
 		Repo: sb.Spec.Repo, Branch: "fix", Agent: v1alpha1.Agent{Name: "claude"}, Network: v1alpha1.Network{Mode: "RestrictWrites"},
+		Approvals: []v1alpha1.Approval{},
 		Git:       v1alpha1.Git{Push: new(true), ForcePush: "Own"},
 		Workspace: v1alpha1.Workspace{Size: new(resource.MustParse("20Gi"))},
 	}

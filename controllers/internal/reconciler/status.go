@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 
+	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
@@ -42,6 +43,8 @@ type observation struct {
 	report     *report.Report
 	enforced   metav1.Condition
 	repository report.Repository
+	// verdict is set once the policies are stored.
+	verdict func(approval.Grant) approval.State
 }
 
 // facts are empty unless the agent's container has sent some.
@@ -60,7 +63,7 @@ func (o *observation) invalid(fault error) {
 	}
 }
 
-// nextLook is when to look again. The status port has no watch, so it is polled:
+// nextLook is when to look again. The status port announces only news of the agent, so the rest is polled:
 // fast while someone is likely to be waiting, and slowly at rest.
 func (o observation) nextLook() time.Duration {
 	switch {
@@ -72,8 +75,6 @@ func (o observation) nextLook() time.Duration {
 		return 2 * time.Second
 	case o.phase == v1alpha1.PhaseStarting, o.facts().Setup == report.SetupRunning:
 		return 300 * time.Millisecond
-	case o.facts().State == report.AgentWorking:
-		return time.Second
 	case o.phase == v1alpha1.PhaseFailed, o.repository.Access != report.Reachable:
 		return 2 * time.Second
 	}
@@ -103,6 +104,8 @@ func (o observation) writeTo(sb *v1alpha1.AgentSandbox) {
 	set(v1alpha1.ConditionPendingRestart, restart)
 
 	o.writeAgent(sb)
+	o.writeIdleStop(sb)
+	o.writeRequests(sb)
 	o.writeShortages(sb)
 	if o.report == nil {
 		return // The last known figures stand.

@@ -104,7 +104,7 @@ func restartOperator(s settings.Settings) error {
 		return err
 	}
 	s.SidecarImage, s.AgentImage = "sidecar", "agent"
-	if err := (&Reconciler{Settings: s, Report: askSidecars}).Register(context.Background(), mgr); err != nil {
+	if err := (&Reconciler{Settings: s, Report: askSidecars, Follow: func(context.Context, string, identity.Identity, func()) {}}).Register(context.Background(), mgr); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())

@@ -5,6 +5,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -42,16 +43,22 @@ func run(ctx context.Context, verb agentcmd.Verb, o options) error {
 	case agentcmd.Audit:
 		return journal.New(o.state, nil).Print(os.Stdout)
 	case agentcmd.Diff:
-		return server.Diff(ctx, o.reportSocket, os.Stdout)
+		return server.Diff(ctx, o.reportSocket, agentcmd.DiffStyle{}, os.Stdout)
+	case agentcmd.Compare:
+		var style agentcmd.DiffStyle
+		if err := json.NewDecoder(os.Stdin).Decode(&style); err != nil {
+			return fmt.Errorf("read the style: %w", err)
+		}
+		return server.Diff(ctx, o.reportSocket, style, os.Stdout)
 	default:
 		return exchange(ctx, verb, o)
 	}
 }
 
 func parse(args []string) (options, error) {
-	verbs := []agentcmd.Verb{"serve", agentcmd.Audit, agentcmd.Diff, agentcmd.Refs, agentcmd.Receive, agentcmd.Export}
+	verbs := []agentcmd.Verb{"serve", agentcmd.Audit, agentcmd.Diff, agentcmd.Compare, agentcmd.Refs, agentcmd.Receive, agentcmd.Export}
 	if len(args) == 0 || !slices.Contains(verbs, agentcmd.Verb(args[0])) {
-		return options{}, errors.New("usage: cage-dispatcher serve | audit | diff | refs | receive | export [flags]")
+		return options{}, errors.New("usage: cage-dispatcher serve | audit | diff | compare | refs | receive | export [flags]")
 	}
 	self, err := os.Executable()
 	if err != nil {

@@ -45,7 +45,7 @@ func (c Call) Allow(rule string) bool {
 }
 
 func (c Call) Refuse(status int, e *refusal.Error) {
-	Refused(c.Log, c.record(e))
+	e.Asked = Refused(c.Log, c.record(e))
 	c.Send(status, e)
 }
 
@@ -65,12 +65,12 @@ func AskEgress(w http.ResponseWriter, r *http.Request, refused *refusal.Error) b
 func (c Call) RefuseRead(e *refusal.Error, branch, path string) {
 	record := c.record(e)
 	Remedy(&record, e, c.R, branch, path)
-	Refused(c.Log, record)
+	e.Asked = Refused(c.Log, record)
 	c.Send(http.StatusForbidden, e)
 }
 
 func (c Call) record(e *refusal.Error) audit.Record {
-	return audit.Record{Action: c.Action, Target: c.Target(), Rule: e.Rule, Detail: e.Why}
+	return audit.Record{Action: c.Action, Target: c.Target(), Rule: e.Rule, Detail: e.Why, Grants: e.Grants}
 }
 
 // Remedy adds to a record, and to its refusal's hint, the narrowest rule that allows r, a read under path.
@@ -117,10 +117,11 @@ func Allowed(to *audit.Log, record audit.Record) *refusal.Error {
 	return nil
 }
 
-// Refused writes the audit line for a refusal, which stands even if that fails.
-func Refused(to *audit.Log, record audit.Record) {
+// Refused writes the audit line for a refusal, which stands even if that fails. It returns what the user is asked.
+func Refused(to *audit.Log, record audit.Record) []audit.Request {
 	record.Verdict = audit.Refused
 	if err := to.Write(record); err != nil {
 		slog.Error("record a decision", "error", err)
 	}
+	return record.Requests()
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/dispatcher/internal/git"
 	"cage.dev/cage/dispatcher/internal/wire"
 )
@@ -67,11 +68,12 @@ func (q *Quarantine) Changes(ctx context.Context, from, to wire.ID) ([]Change, e
 }
 
 // Patch writes the changes between two commits or trees, for git apply. A move is a deletion and an addition.
-func (q *Quarantine) Patch(ctx context.Context, from, to wire.ID, w io.Writer) error {
+func (q *Quarantine) Patch(ctx context.Context, from, to wire.ID, style agentcmd.DiffStyle, w io.Writer) error {
+	args := append([]string{"diff-tree", "-r", "--binary", "--full-index", "--no-renames", "--ignore-submodules=none"}, style.Options()...)
 	return q.repo.Stream(ctx, nil, func(patch io.Reader) error {
 		_, err := io.Copy(w, patch)
 		return err
-	}, "diff-tree", "-r", "--binary", "--full-index", "--no-renames", "--ignore-submodules=none", string(from), string(to), "--")
+	}, append(args, string(from), string(to), "--")...)
 }
 
 // Origins lists the files and folders that differ between two commits, each with its earlier version, following moves.

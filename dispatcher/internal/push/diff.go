@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/dispatcher/internal/mirror"
 	"cage.dev/cage/dispatcher/internal/wire"
 )
@@ -16,7 +17,7 @@ const headTimeout = 10 * time.Second
 
 // Diff writes, as a patch, all that the branch upstream has changed since it left its base.
 // Nothing in it comes from the workspace.
-func (p *Pusher) Diff(ctx context.Context, w io.Writer) error {
+func (p *Pusher) Diff(ctx context.Context, style agentcmd.DiffStyle, w io.Writer) error {
 	release, err := p.Store.acquire(ctx)
 	if err != nil {
 		return err
@@ -52,7 +53,7 @@ func (p *Pusher) Diff(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return a.quarantine.Patch(ctx, cmp.Or(append(bases, mirror.EmptyTree)...), tip, w)
+	return a.quarantine.Patch(ctx, cmp.Or(append(bases, mirror.EmptyTree)...), tip, style, w)
 }
 
 // look learns upstream's state, or else the state that the mirror last saw.

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
@@ -40,18 +42,21 @@ func (a *attempt) checkDiscards(ctx context.Context) ([]wire.ID, error) {
 	if a.update.Old == wire.Zero {
 		return nil, nil
 	}
-	kept := []wire.ID{a.update.New}
-	if a.Policy.ForcePush == policy.ForceOwn {
+	kept, mode := []wire.ID{a.update.New}, a.Policy.ForcePush
+	if slices.Contains(a.Policy.ForcePushOver, string(a.update.Old)) {
+		mode = policy.ForceAlways
+	}
+	if mode == policy.ForceOwn {
 		kept = append(kept, a.baseTips()...)
 	}
 	discarded, err := a.quarantine.Commits(ctx, a.update.Old, kept)
-	if err != nil || a.Policy.ForcePush == policy.ForceAlways {
+	if err != nil || mode == policy.ForceAlways {
 		return discarded, err
 	}
 	own := a.Store.record()
 	for _, commit := range discarded {
 		why := "and this sandbox cannot force-push"
-		if a.Policy.ForcePush == policy.ForceOwn {
+		if mode == policy.ForceOwn {
 			if own.has(commit) {
 				continue
 			}
@@ -59,6 +64,7 @@ func (a *attempt) checkDiscards(ctx context.Context) ([]wire.ID, error) {
 		}
 		return nil, &refusal.Error{
 			Rule: rules.ForcePush, Why: fmt.Sprintf("it would discard commit %s, %s", commit.Short(), why),
+			Grants: []approval.Grant{{ForcePushOver: string(a.update.Old)}},
 			Hint: "keep that commit by merging it, which works after a rebase or an amend too: " +
 				plain.Command("git", "pull", "--no-rebase", "--no-edit", "origin", a.Policy.Branch) + "; resolve any conflict, then push without --force",
 		}
@@ -101,8 +107,12 @@ func (a *attempt) checkProtected(ctx context.Context) error {
 		return err
 	}
 	var names []string
+	var grants []approval.Grant
 	for _, path := range changed[:min(len(changed), maxListed)] {
-		names = append(names, a.quote(ctx, path))
+		shown := a.show(ctx, path)
+		if names = append(names, strconv.Quote(shown)); plain.Line(shown) == path { // The user must see what they allow.
+			grants = append(grants, approval.Grant{Path: path})
+		}
 	}
 	if more := len(changed) - len(names); more > 0 {
 		names = append(names, fmt.Sprintf("%d more", more))
@@ -112,7 +122,8 @@ func (a *attempt) checkProtected(ctx context.Context) error {
 		undo = fmt.Sprintf("git restore --source=%s --staged --worktree PATH", trusted[0].Short())
 	}
 	return &refusal.Error{
-		Rule: rules.ProtectedPath, Why: "it changes what only a person may change, unless git.unprotectedPaths lists it: " + strings.Join(names, ", "),
+		Grants: grants,
+		Rule:   rules.ProtectedPath, Why: "it changes what only a person may change, unless git.unprotectedPaths lists it: " + strings.Join(names, ", "),
 		Hint: "undo that in a new commit (" + undo + "), and describe the change in the pull request; " +
 			"or ask the user to list the path in git.unprotectedPaths",
 	}

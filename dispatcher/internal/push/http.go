@@ -72,7 +72,7 @@ func (p *Pusher) Receive(c answer.Call) {
 	}
 	if refusals != nil {
 		drain()
-		out.finish(p.refuse(ctx, request.Updates, refusals))
+		out.finish(p.refuse(ctx, request.Updates, refusals, false))
 		return
 	}
 	a := &attempt{Pusher: p, update: request.Updates[0], dryRun: request.DryRun}
@@ -85,7 +85,7 @@ func (p *Pusher) Receive(c answer.Call) {
 		return
 	}
 	drain()
-	v := p.refuse(ctx, request.Updates, []refusal.Error{p.explain(ctx, err)})
+	v := p.refuse(ctx, request.Updates, []refusal.Error{p.explain(ctx, err)}, a.stale)
 	if a.said != "" {
 		v.text = strings.TrimSuffix(a.said, "\n") + "\n" + v.text
 	}
@@ -108,7 +108,7 @@ func readRequest(r *http.Request) (request wire.Push, pack io.Reader, err error)
 }
 
 // refuse records and words one refusal for each update. There are none in git's probe before a large push.
-func (p *Pusher) refuse(ctx context.Context, updates []wire.Update, refusals []refusal.Error) verdict {
+func (p *Pusher) refuse(ctx context.Context, updates []wire.Update, refusals []refusal.Error, stale bool) verdict {
 	var v verdict
 	for i, e := range refusals {
 		ref := updates[i].Ref
@@ -123,7 +123,9 @@ func (p *Pusher) refuse(ctx context.Context, updates []wire.Update, refusals []r
 			ref = p.show(ctx, ref)
 		}
 		e.What = fmt.Sprintf("push to %q", ref)
-		answer.Refused(p.Log, audit.Record{Action: action, Target: ref, Rule: e.Rule, Detail: e.Why, Findings: e.Findings})
+		e.Asked = answer.Refused(p.Log, audit.Record{
+			Action: action, Target: ref, Rule: e.Rule, Detail: e.Why, Findings: e.Findings, Grants: e.Grants, Probe: stale,
+		})
 		v.text += e.Text()
 	}
 	if more := len(refusals) - maxListed; more > 0 {

@@ -56,8 +56,10 @@ type Pusher struct {
 // attempt is one push of the own branch.
 type attempt struct {
 	*Pusher
-	update     wire.Update
-	dryRun     bool
+	update wire.Update
+	dryRun bool
+	// stale says that the push expects another tip than upstream has.
+	stale      bool
 	quarantine *mirror.Quarantine
 	// ad, refs and defaultBranch are upstream's state when the push began.
 	ad            wire.Advertisement
@@ -97,7 +99,7 @@ func (a *attempt) examineAndSend(ctx context.Context) error {
 		return err
 	}
 	objects, err := a.newObjects(ctx)
-	if a.refs.Tip(a.update.Ref) != a.update.Old {
+	if a.stale = a.refs.Tip(a.update.Ref) != a.update.Old; a.stale {
 		return a.refuseStale(ctx, objects)
 	}
 	if err != nil {

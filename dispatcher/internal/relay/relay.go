@@ -119,12 +119,12 @@ func (rl *Relay) send(c answer.Call, route rules.Route, request *http.Request) (
 		}
 		rl.failRead(c, route, what, rl.forge.Explain(route.Repo, response))
 	case status == http.StatusUnauthorized:
-		hint := "check the address"
-		if route.Kind != rules.Read && route.Repo.Host == rl.own.Host {
+		hint, grants := "check the address", route.ReadGrants(rl.own)
+		if grants != nil {
 			hint += ", or ask the user to add " + route.Repo.URL() + " to git.readRepos"
 		}
 		c.Refuse(http.StatusForbidden, &refusal.Error{
-			Rule: rules.NeedsLogin, What: what, Hint: hint,
+			Rule: rules.NeedsLogin, What: what, Hint: hint, Grants: grants,
 			Why: "it is private or does not exist, and this sandbox signs in only to git, for its repository and those in git.readRepos",
 		})
 	default:

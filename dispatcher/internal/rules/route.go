@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/repo"
@@ -62,6 +63,14 @@ type Route struct {
 // Granted reports whether the request gets the sandbox's token.
 func (r Route) Granted() bool { return r.Rule == OwnRepo || r.Rule == ReadRepo }
 
+// ReadGrants returns what would give the route the token of a sandbox on own, if anything would.
+func (r Route) ReadGrants(own repo.Repo) []approval.Grant {
+	if r.Kind == Read || r.Repo.Host != own.Host {
+		return nil
+	}
+	return []approval.Grant{{ReadRepo: r.Repo.URL()}}
+}
+
 // DecideRoute judges a request to a git host other than the API's.
 // anonymousReads says whether the network rules let it read a public host.
 func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *refusal.Error) {
@@ -91,8 +100,10 @@ func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *r
 	case route.Kind == Read:
 		return refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's own repositories on this host", "use git and gh on this repository")
 	default:
-		return refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's repository and those in git.readRepos on this host",
+		kind, refused := refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's repository and those in git.readRepos on this host",
 			"if it is private, ask the user to add "+route.Repo.URL()+" to git.readRepos")
+		refused.Grants = route.ReadGrants(p.Repo)
+		return kind, refused
 	}
 	return route, nil
 }

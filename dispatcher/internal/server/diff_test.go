@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/dispatcher/internal/server"
 	"cage.dev/cage/e2e/world/forge"
 )
@@ -18,7 +19,7 @@ func (s *sandbox) diff() (string, error) {
 	reports.Start()
 	defer reports.Close()
 	var patch strings.Builder
-	err := server.Diff(s.t.Context(), socket, &patch)
+	err := server.Diff(s.t.Context(), socket, agentcmd.DiffStyle{}, &patch)
 	return patch.String(), err
 }
 

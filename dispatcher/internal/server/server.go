@@ -127,7 +127,7 @@ func (s *Server) ServeReport(w http.ResponseWriter, r *http.Request) {
 	}
 	g := s.current.Load()
 	state := report.Dispatcher{
-		Sidecar:  report.Sidecar{PolicyDigest: g.digest, PolicyError: g.rejected, Refusals: s.log.Refusals()},
+		Sidecar:  report.Sidecar{PolicyDigest: g.digest, PolicyError: g.rejected, Refusals: s.log.Refusals(), Requests: s.log.Requests()},
 		LastPush: s.store.LastPush(),
 	}
 	if g.rejected == "" {

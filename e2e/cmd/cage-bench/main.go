@@ -50,7 +50,10 @@ func labRows() []row[*bench.Lab] {
 }
 
 func podRows() []row[*bench.Pods] {
-	return []row[*bench.Pods]{{"idle", (*bench.Pods).Idle}, {"create", (*bench.Pods).Create}, {"push", (*bench.Pods).Push}, {"warm", (*bench.Pods).Warm}}
+	return []row[*bench.Pods]{
+		{"idle", (*bench.Pods).Idle}, {"create", (*bench.Pods).Create}, {"push", (*bench.Pods).Push},
+		{"warm", (*bench.Pods).Warm}, {"events", (*bench.Pods).Events},
+	}
 }
 
 // picked returns the rows that are named, or all if none is.

@@ -94,7 +94,8 @@ func npmSite(host string) (site, error) {
 		"package/index.js":     fmt.Sprintf("module.exports = %q;\n", Greeting),
 	})
 	sum, path := sha512.Sum512(tarball), "/"+NPMPackage+"/-/"+NPMPackage+"-1.0.0.tgz"
-	index := fmt.Appendf(nil, `{"name":%q,"dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":%[1]q,"version":"1.0.0","dist":{"tarball":%q,"integrity":%q}}}}`,
+	index := fmt.Appendf(nil, `{"name":%q,"dist-tags":{"latest":"1.0.0"},"time":{"1.0.0":"2020-01-01T00:00:00Z"},`+
+		`"versions":{"1.0.0":{"name":%[1]q,"version":"1.0.0","dist":{"tarball":%q,"integrity":%q}}}}`,
 		NPMPackage, "https://"+host+path, "sha512-"+base64.StdEncoding.EncodeToString(sum[:]))
 	return site{"/" + NPMPackage: {"application/json", index}, path: {binary, tarball}}, err
 }

@@ -6,8 +6,11 @@ import (
 	"fmt"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/canary"
 	"cage.dev/cage/api/plain"
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
+	"cage.dev/cage/api/report"
 	"cage.dev/cage/egress/internal/dial"
 	"cage.dev/cage/egress/internal/rules"
 )
@@ -48,6 +51,15 @@ func (d *denial) words(about subject, branch string) *refusal.Error {
 		What: fmt.Sprintf("%s %q", plain.Clip(about.action, maxQuoted), plain.Clip(about.host+about.path, maxQuoted)),
 		Why:  why,
 		Hint: hint,
+
+		Asked: d.line(about).Requests(),
+	}
+}
+
+func (d *denial) line(about subject) audit.Record {
+	return audit.Record{
+		Verdict: audit.Refused, Rule: string(d.rule), Detail: d.detail, Host: about.to.Host, Port: about.to.Port, Needs: d.needs, Findings: d.findings,
+		Probe: about.to.Port == canary.Port || policy.Denies(report.InsideHost, about.to.Host),
 	}
 }
 

@@ -113,6 +113,9 @@ func (x *exchange) run() error {
 	}
 	if err == nil {
 		err = x.forward(ctx)
+		if x.toForge() { // The dispatcher may have a refusal, a push or a pull request to report.
+			x.server.announce()
+		}
 	}
 	if ctx.Err() != nil {
 		x.interrupted = true

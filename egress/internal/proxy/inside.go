@@ -13,7 +13,7 @@ import (
 )
 
 // maxInside bounds what is read of a body that is meant for the egress itself.
-const maxInside = 4 << 10
+const maxInside = 64 << 10
 
 // serveInside answers cage-agent. The body is scanned first, as if it were to go
 // out: facts end up in the sandbox's status, and "cage verify" is there to try the scan.
@@ -30,7 +30,7 @@ func (x *exchange) serveInside(ctx context.Context) error {
 	switch path := x.request.Path; {
 	case x.in.Method != http.MethodPost:
 	case path == report.FactsPath && json.Unmarshal(body, &facts) == nil:
-		x.server.facts.Store(&facts)
+		x.server.noteFacts(facts)
 		return nil
 	case path == report.EarlyRefusalPath && early:
 		x.server.recordDenial(subject{action: "gh", host: string(body)}, &denial{rule: rules.Rule(rule), detail: "stopped by the wrapper"})

@@ -62,6 +62,6 @@ func (s *Server) record(about subject, line audit.Record) error {
 }
 
 func (s *Server) recordDenial(about subject, d *denial) {
-	// It is refused either way.
-	_ = s.record(about, audit.Record{Verdict: audit.Refused, Rule: string(d.rule), Detail: d.detail, Needs: d.needs, Findings: d.findings})
+	_ = s.record(about, d.line(about)) // It is refused either way.
+	s.announce()
 }

@@ -51,6 +51,10 @@ func (x *exchange) adapt(ctx context.Context, reply *http.Response) error {
 		}
 		body.Reader = x.state.masker.Reader(content)
 	}
+	var err error
+	if body.Reader, err = x.noteModelReply(reply, body.Reader); err != nil {
+		return err
+	}
 	if x.charged {
 		body.Reader = x.learn(reply, body.Reader)
 	}

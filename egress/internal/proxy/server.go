@@ -72,6 +72,8 @@ type Server struct {
 	// facts are cage-agent's latest, and operator is where the report was last asked from.
 	facts    atomic.Pointer[report.Facts]
 	operator atomic.Pointer[netip.Addr]
+	trouble  atomic.Pointer[report.ModelTrouble]
+	changed  atomic.Pointer[chan struct{}]
 	// shortages are what the agent has run out of.
 	shortages shortages
 	// admitted hands connections to the HTTP server.
@@ -110,6 +112,7 @@ func New(options Options, document []byte) (*Server, error) {
 	s.tls = &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"h2", "http/1.1", "http/1.0"}, MinVersion: tls.VersionTLS12}
 	s.tls.GetConfigForClient = s.configForForge
 	s.state.Store(first)
+	s.changed.Store(new(make(chan struct{})))
 	return s, nil
 }
 

@@ -92,7 +92,7 @@ func (s *Server) Apply(document []byte, readErr error) error {
 // Report returns the egress's part of the status report.
 func (s *Server) Report() report.Sidecar {
 	st := s.state.Load()
-	part := report.Sidecar{PolicyDigest: st.digest, Refusals: s.log.Refusals(), Shortages: s.listShortages()}
+	part := report.Sidecar{PolicyDigest: st.digest, Refusals: s.log.Refusals(), Shortages: s.listShortages(), Requests: s.log.Requests()}
 	if st.broken != nil {
 		part.PolicyError = st.masker.String(st.broken.Error())
 	}

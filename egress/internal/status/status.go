@@ -27,6 +27,8 @@ const (
 	// dispatcherTimeout keeps a stuck dispatcher from hiding the egress's part.
 	dispatcherTimeout = time.Second
 	maxReport         = 1 << 20
+	// changePause bounds how much work an agent can make for the operator.
+	changePause = 250 * time.Millisecond
 )
 
 // Egress is the proxy, as the status port sees it.
@@ -35,6 +37,8 @@ type Egress interface {
 	Allowance() *report.Allowance
 	Facts(asker netip.Addr) *report.Facts
 	Counters() *report.Counters
+	ModelTrouble() *report.ModelTrouble
+	Changed() <-chan struct{}
 	StatusToken() string
 	StatusCertificate() (*tls.Certificate, error)
 }
@@ -55,6 +59,7 @@ func Serve(ctx context.Context, listener net.Listener, egress Egress, dialDispat
 	}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+report.Path, h.serveReport)
+	mux.HandleFunc("GET "+report.ChangesPath, h.serveChanges)
 	server := &http.Server{
 		Handler:        h.authenticated(mux),
 		ReadTimeout:    timeout,
@@ -91,7 +96,25 @@ func (h handler) serveReport(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(report.Report{  // It fails if the operator has gone.
 		Version: report.Version, Dispatcher: h.askDispatcher(r.Context()), Egress: h.egress.Report(),
 		Allowance: h.egress.Allowance(), Facts: h.egress.Facts(asker.Addr().Unmap()), Counters: h.egress.Counters(),
+		Model: h.egress.ModelTrouble(),
 	})
+}
+
+// serveChanges writes a line at once, and after each change.
+func (h handler) serveChanges(w http.ResponseWriter, r *http.Request) {
+	control := http.NewResponseController(w)
+	for control.SetReadDeadline(time.Time{}) == nil && control.SetWriteDeadline(time.Now().Add(timeout)) == nil {
+		changed := h.egress.Changed()
+		if _, err := io.WriteString(w, "\n"); err != nil || control.Flush() != nil {
+			return
+		}
+		time.Sleep(changePause)
+		select {
+		case <-changed:
+		case <-r.Context().Done():
+			return
+		}
+	}
 }
 
 // askDispatcher returns nil while the dispatcher does not answer.

@@ -76,3 +76,7 @@ func TestStatusPort(t *testing.T) {
 }
 
 func (egress) Facts(netip.Addr) *report.Facts { return nil }
+
+func (egress) ModelTrouble() *report.ModelTrouble { return nil }
+
+func (egress) Changed() <-chan struct{} { return nil }

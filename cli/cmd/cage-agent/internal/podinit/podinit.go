@@ -16,6 +16,7 @@ import (
 
 	"software.sslmate.com/src/go-pkcs12"
 
+	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/session"
@@ -65,6 +66,7 @@ func Write(dir string, s session.Session, program, publicRoots []byte) error {
 		os.Mkdir(bin, 0o755),
 		os.WriteFile(filepath.Join(bin, self), program, 0o755),
 		os.Symlink(self, filepath.Join(bin, "gh")),
+		os.Symlink(self, filepath.Join(bin, approval.Program)),
 		os.Symlink(self, filepath.Join(bin, dryrun.HelperName)),
 		os.WriteFile(filepath.Join(bin, "git"), []byte(dryrun.Wrapper(layout.KitBinDir, s.Repo.Host)), 0o755),
 		os.WriteFile(filepath.Join(dir, layout.BundleName), bundle, 0o644),
@@ -72,6 +74,7 @@ func Write(dir string, s session.Session, program, publicRoots []byte) error {
 		os.WriteFile(filepath.Join(dir, layout.BrowserPolicyName), policy, 0o644),
 		os.WriteFile(filepath.Join(dir, layout.GitConfigName), []byte(gitConfig(s.Repo)), 0o644),
 		os.WriteFile(filepath.Join(dir, layout.TmuxConfigName), tmuxConfig, 0o644),
+		writeHooks(dir),
 	)
 	if err != nil {
 		return fmt.Errorf("write the agent's tools volume: %w", err)

@@ -17,6 +17,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -25,13 +26,8 @@ import (
 	"cage.dev/cage/internal/stored"
 )
 
-// The files in the folder ~/.cage.
-const (
-	lockFile    = "lock"
-	recordFile  = "run.json"
-	requestFile = "request.json"
-	outputFile  = "output.txt"
-)
+// lockFile, in the folder ~/.cage, is held for as long as the agent runs.
+const lockFile = "lock"
 
 // ErrBusy means that an agent runs already. Two would trip over each other in one workspace.
 var ErrBusy = errors.New("the agent is running already")
@@ -39,10 +35,14 @@ var ErrBusy = errors.New("the agent is running already")
 type Agent struct {
 	session.Session
 	Home, Workspace string
+	// Memory is a folder that takes small files even when the disk is full, and does not outlive the pod.
+	Memory string
 	// Services are those of this pod.
 	Services []session.Service
 	// Program is cage-agent. Mise is the image's mise, or "".
 	Program, Mise string
+	// Inherited is the environment before the session's variables were set.
+	Inherited []string
 }
 
 func (a Agent) path(name string) string { return filepath.Join(a.Home, ".cage", name) }
@@ -61,6 +61,16 @@ func (a Agent) lock(name string) (*os.File, error) {
 		return nil, ErrBusy
 	}
 	return file, nil
+}
+
+// alone calls do while no other process of the sandbox does, under that name.
+func (a Agent) alone(name string, do func() error) error {
+	lock := flock.New(filepath.Join(a.Memory, ".cage-"+name+".lock"))
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer lock.Close()
+	return do()
 }
 
 func (a Agent) running() bool { return a.locked(lockFile) }
@@ -123,7 +133,11 @@ func (a Agent) prepare(ctx context.Context, progress io.Writer) error {
 // detach starts a worker that outlives the caller and its terminal. It gets the lock as its first extra file.
 func detach(worker *exec.Cmd, lock *os.File) error {
 	worker.ExtraFiles, worker.SysProcAttr = []*os.File{lock}, &syscall.SysProcAttr{Setsid: true}
-	return worker.Start()
+	if err := worker.Start(); err != nil {
+		return err
+	}
+	go worker.Wait() //nolint:errcheck // A caller that lives on must collect it, and its record says how it ended.
+	return nil
 }
 
 // tail copies a file to w as it grows, for as long as going says.

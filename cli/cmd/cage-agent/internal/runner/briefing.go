@@ -16,6 +16,7 @@ const (
 	refusals = `
 A refusal starts with "cage: refused", names a rule, says why, and gives a hint. It is deliberate.
 Do not retry it or look for a way round it. Follow the hint, or say in your answer what you need and why.
+Where it names a cage-ask command, that gives the user your reason, and waits a while for their answer.
 Your credentials are placeholders, which cage replaces on the way out. Use them as they are.
 `
 	onGitHub = "Commit and push your work, then open a pull request with `gh pr create`. A person reviews and merges it.\n" +

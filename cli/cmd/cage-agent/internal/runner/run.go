@@ -3,8 +3,8 @@
 package runner
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/report"
@@ -24,66 +26,24 @@ import (
 // grace is how long an agent has to end once it is told to.
 const grace = 5 * time.Second
 
-// ErrNoRun means that the agent has never run without a terminal here.
-var ErrNoRun = errors.New("the agent has had no run in this sandbox")
+var errInterrupted = errors.New(report.InterruptedByUser)
 
-// Start begins a run, and returns. worker is a command that calls Work.
-func (a Agent) Start(request session.RunRequest, worker *exec.Cmd) error {
-	switch {
-	case a.Profile == nil:
-		return errors.New("this sandbox has no agent")
-	case len(a.argv(request)) == 0:
-		return fmt.Errorf("the profile of %s has no command for that", a.Agent)
-	case a.MissingKey != "":
-		return fmt.Errorf("this sandbox has no %s key", a.MissingKey)
-	case request.Continue && a.conversation() == "":
-		return errors.New("there is no conversation to continue")
-	}
-	lock, err := a.lock(lockFile)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if err := a.record(request); err != nil {
-		return fmt.Errorf("record the run: %w", err)
-	}
-	return detach(worker, lock)
-}
-
-// record replaces the last run's files with those of a run that has just begun.
-func (a Agent) record(request session.RunRequest) error {
-	if err := stored.Write(a.path(requestFile), request); err != nil {
-		return err
-	}
-	if err := stored.WriteFile(a.path(outputFile), nil); err != nil {
-		return err
-	}
-	if err := os.RemoveAll(a.path(interactiveFile)); err != nil {
-		return err
-	}
-	return stored.Write(a.path(recordFile), session.Run{Version: session.RunVersion, ID: request.ID, Started: time.Now()})
-}
-
-func (a Agent) argv(request session.RunRequest) []string {
-	if request.Continue {
-		return a.Profile.Continue
-	}
-	return a.Profile.Run
-}
-
-// Work carries out the run that Start began, until it ends or ctx does.
-func (a Agent) Work(ctx context.Context) error {
-	var request session.RunRequest
-	document, err := os.ReadFile(a.path(requestFile))
-	run, runErr := a.read()
-	file, fileErr := os.OpenFile(a.path(outputFile), os.O_WRONLY|os.O_APPEND, 0)
-	if err := errors.Join(err, runErr, fileErr); err != nil {
-		return err
+// Work carries out the run that begin handed over, until it ends or ctx does.
+func (a Agent) Work(ctx context.Context, id string) error {
+	request, err := a.request(id)
+	file, fileErr := os.OpenFile(a.runFile(id, outputEnd), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err := cmp.Or(err, fileErr, a.checkAgent()); err != nil {
+		return a.changing(func() error { return a.edit(id, end(1, err.Error(), "")) })
 	}
 	defer file.Close()
-	if err := json.Unmarshal(document, &request); err != nil {
-		return err
-	}
+	after := context.WithoutCancel(ctx)
+	ctx, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	go wait.UntilWithContext(ctx, func(context.Context) {
+		if _, err := os.Stat(a.runFile(id, interruptEnd)); err == nil {
+			interrupt(errInterrupted)
+		}
+	}, 200*time.Millisecond)
 	if request.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, request.Timeout)
@@ -96,27 +56,45 @@ func (a Agent) Work(ctx context.Context) error {
 	err = a.execute(ctx, request, out)
 	out.flush()
 
-	run.Status, run.Reason = outcome(ctx.Err(), err, out.last, request.Timeout)
+	status, reason := outcome(context.Cause(ctx), err, out.last, request.Timeout)
 	log := append([]string{"log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%h %s", upstream}, known...)
-	run.Pushed, _ = tree.Lines(context.WithoutCancel(ctx), append(log, "--")...) // It fails if the branch was never pushed.
-	run.Ended = time.Now()
-	return stored.Write(a.path(recordFile), run)
+	pushed, _ := tree.Lines(after, append(log, "--")...) // It fails if the branch was never pushed.
+	a.CountWork(after)                                   // Whoever hears of the end must see what it left.
+	return a.changing(func() error {
+		return a.edit(id, func(run *session.Run) {
+			run.Pushed = pushed
+			end(status, reason, cmp.Or(a.turn().Words, excerpt(out.last)))(run)
+		})
+	})
 }
 
 func (a Agent) execute(ctx context.Context, request session.RunRequest, out io.Writer) error {
 	err := a.prepare(ctx, out)
-	conversation := a.conversation()
-	if err == nil && !request.Continue {
+	argv, conversation := a.Profile.Continue, a.conversation()
+	if err == nil && (!request.Continue || len(argv) == 0 || conversation == "") {
+		argv = a.Profile.Run
 		conversation, err = a.newConversation()
 	}
 	if err != nil {
 		return err
 	}
-	cmd := a.command(ctx, a.argv(request), conversation)
+	cmd := a.command(ctx, argv, conversation)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(request.Prompt), out, out
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, grace
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	if err = cmd.Run(); ctx.Err() != nil && cmd.Process != nil {
+	interrupted := func() bool { return errors.Is(context.Cause(ctx), errInterrupted) }
+	cmd.Cancel = func() error {
+		if interrupted() {
+			return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) // As Ctrl-C, which a server in the background ignores.
+		}
+		return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	_ = a.changing(func() error { // It stays unsure.
+		return a.edit(request.ID, func(run *session.Run) { run.Delivery = session.Delivered })
+	})
+	if err = cmd.Wait(); ctx.Err() != nil && !interrupted() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // It fails when none of the group is left.
 	}
 	if errors.Is(err, exec.ErrWaitDelay) {
@@ -125,33 +103,43 @@ func (a Agent) execute(ctx context.Context, request session.RunRequest, out io.W
 	return err
 }
 
-func (a Agent) read() (session.Run, error) {
-	run, err := stored.Read[session.Run](a.path(recordFile), session.RunVersion)
-	if err == nil && run.Version == 0 {
-		return run, ErrNoRun
-	}
-	return run, err
-}
-
-// LastRun returns the record of the last run. One whose worker has gone without a word counts as interrupted.
-func (a Agent) LastRun() (session.Run, error) {
-	running := a.running() && !a.wasInteractive() // Asked first: a worker writes its record before it lets go.
-	run, err := a.read()
-	if err == nil && run.Ended.IsZero() && !running {
-		run.Ended, run.Status, run.Reason = run.Started, 1, report.Interrupted
-		if info, err := os.Stat(a.path(outputFile)); err == nil && info.ModTime().After(run.Ended) {
-			run.Ended = info.ModTime()
+// Interrupt ends the agent's turn, and returns when a run has ended. With drop, it first empties the queue.
+func (a Agent) Interrupt(ctx context.Context, drop bool) error {
+	if drop {
+		if err := a.drop(); err != nil {
+			return err
 		}
 	}
-	return run, err
+	if a.onTerminal() {
+		return a.escape(ctx)
+	}
+	if run, _ := a.Run(""); isOpen(run) {
+		if err := stored.WriteFile(a.runFile(run.ID, interruptEnd), nil); err != nil {
+			return err
+		}
+		return a.Output(ctx, io.Discard, run.ID, true)
+	}
+	return nil
 }
 
-// Output copies the last run's output to w and, with follow, goes on until that run has ended.
-func (a Agent) Output(ctx context.Context, w io.Writer, follow bool) error {
-	file, err := os.Open(a.path(outputFile))
+// Output copies a run's output to w. With follow, it waits for one that is queued, and goes on until the run has ended.
+func (a Agent) Output(ctx context.Context, w io.Writer, id string, follow bool) error {
+	run, err := a.Run(id)
 	if err != nil {
-		return ErrNoRun
+		return err
+	}
+	file, err := os.OpenFile(a.runFile(run.ID, outputEnd), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
 	}
 	defer file.Close()
-	return tail(ctx, w, file, func() bool { return follow && a.running() && !a.wasInteractive() })
+	err = tail(ctx, w, file, func() bool {
+		running := a.running() // Asked first: a worker writes its record before it lets go.
+		run, _ = stored.Read[session.Run](a.runFile(run.ID, recordEnd), session.RunVersion)
+		return follow && (run.Delivery == session.Queued || (isOpen(run) && (running || a.running())))
+	})
+	if err == nil && run.Typed && run.Words != "" {
+		_, err = fmt.Fprintln(w, run.Words)
+	}
+	return err
 }

@@ -147,6 +147,8 @@ func outcome(ended, err error, lastLine string, timeout time.Duration) (int, str
 		return 0, ""
 	case errors.Is(ended, context.DeadlineExceeded):
 		return session.TimeoutStatus, "timed out after " + timeout.String()
+	case errors.Is(ended, errInterrupted):
+		return session.InterruptedStatus, report.InterruptedByUser
 	case ended != nil:
 		return 1, report.Interrupted
 	case !exited:
@@ -155,13 +157,29 @@ func outcome(ended, err error, lastLine string, timeout time.Duration) (int, str
 	if status, _ := exit.Sys().(syscall.WaitStatus); status.Signaled() {
 		return 128 + int(status.Signal()), exit.String()
 	}
-	// The reason goes into the sandbox's status, where no part of a key belongs.
 	reason := exit.String()
-	if scanner, err := scan.New(scan.Options{}); err == nil && lastLine != "" && len(scanner.Bytes([]byte(lastLine))) == 0 {
+	if lastLine != "" && !holdsSecret(lastLine) {
 		reason = plain.Clip(lastLine, 200)
 	}
 	if rateLimit.MatchString(lastLine) {
 		reason = "rate limit: " + reason
 	}
 	return exit.ExitCode(), reason
+}
+
+// holdsSecret is asked of whole texts, before a part goes into the sandbox's status, where no part of a key belongs.
+func holdsSecret(text string) bool {
+	scanner, err := scan.New(scan.Options{})
+	return err != nil || len(scanner.Bytes([]byte(text))) > 0
+}
+
+// withheld stands for text that holds a secret.
+const withheld = "[withheld: it holds a secret]"
+
+// excerpt is the start of a text, on one line.
+func excerpt(text string) string {
+	if text = text[:min(len(text), 64<<10)]; holdsSecret(text) {
+		return withheld
+	}
+	return plain.Clip(strings.Join(strings.Fields(text), " "), report.MaxWords)
 }

@@ -1,0 +1,105 @@
+package dash
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"cage.dev/cage/api/report"
+	"cage.dev/cage/api/v1alpha1"
+	"cage.dev/cage/cli/internal/cluster"
+	"cage.dev/cage/cli/internal/summary"
+)
+
+// urgency orders the list.
+type urgency int
+
+const (
+	blocked urgency = iota
+	broken
+	done
+	working
+	resting
+	stopped
+)
+
+// row is a sandbox as the list shows it.
+type row struct {
+	cluster.Sandbox
+	urgency urgency
+	state   string
+	since   time.Time
+}
+
+func rowOf(s cluster.Sandbox) row {
+	agent := cmp.Or(s.Status.Agent, &v1alpha1.AgentStatus{State: report.AgentIdle, Since: s.CreationTimestamp})
+	r := row{s, resting, strings.ToLower(string(agent.State)), agent.Since.Time}
+	switch agent.State {
+	case report.AgentAsking:
+		r.urgency = blocked
+	case report.AgentFinished:
+		r.urgency, r.state = done, "done"
+	case report.AgentWaiting:
+		r.urgency, r.state = done, "quiet"
+	case report.AgentWorking:
+		r.urgency = working
+	case report.AgentFailed:
+		r.urgency = broken
+	case report.AgentOutOfCredit:
+		r.urgency, r.state = broken, "no credit"
+	case report.AgentRateLimited:
+		if r.urgency, r.state = broken, "rate limit"; agent.Until != nil {
+			r.state = "limit " + summary.Clock(agent.Until.Time)
+		}
+	}
+	switch pending := s.Pending(); {
+	case s.Status.Phase == v1alpha1.PhaseFailed:
+		r.urgency, r.state, r.since = broken, "cannot run", s.Condition(v1alpha1.ConditionReady).LastTransitionTime.Time
+	case s.Spec.Suspended, s.Stopped() && r.urgency > done:
+		r.urgency, r.state = stopped, "stopped"
+	case len(pending) > 0:
+		r.urgency, r.state, r.since = blocked, fmt.Sprint("approve ", len(pending)), pending[0].Since.Time
+	case s.Status.Phase != v1alpha1.PhaseReady && !s.Stopped():
+		r.urgency, r.state = working, "starting"
+	}
+	return r
+}
+
+// rowsOf puts those that need the user first, and among them those that have waited longest.
+func rowsOf(all []cluster.Sandbox) []row {
+	rows := make([]row, len(all))
+	for i, s := range all {
+		rows[i] = rowOf(s)
+	}
+	slices.SortStableFunc(rows, func(a, b row) int {
+		if a.urgency != b.urgency || a.urgency > done {
+			return cmp.Compare(a.urgency, b.urgency)
+		}
+		return a.since.Compare(b.since)
+	})
+	return rows
+}
+
+func (r row) agent() v1alpha1.AgentStatus { return *cmp.Or(r.Status.Agent, &v1alpha1.AgentStatus{}) }
+
+// latest is the one line that says most about it.
+func (r row) latest() string {
+	agent := r.agent()
+	switch pending := r.Pending(); {
+	case r.Status.Phase == v1alpha1.PhaseFailed:
+		return r.Condition(v1alpha1.ConditionReady).Message
+	case len(pending) > 0 && r.urgency == blocked:
+		return "asks to " + pending[0].Grant.String()
+	case agent.State == report.AgentWorking:
+		return agent.Task
+	}
+	return cmp.Or(agent.Reason, agent.Words, agent.Task)
+}
+
+// matches reports whether each word of a filter is in the branch, the repository, the state or the task.
+func (r row) matches(words []string) bool {
+	text := strings.ToLower(r.Branch() + " " + r.Repo.Path + " " + r.state + " " + r.agent().Task)
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+}
