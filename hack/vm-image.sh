@@ -32,6 +32,8 @@ rm -f root/etc/apt/apt.conf.d/99mmdebstrap
 echo 'LABEL=root / ext4 defaults 0 0' >root/etc/fstab
 echo 'source /etc/network/interfaces.d/*' >root/etc/network/interfaces
 echo 'datasource_list: [NoCloud]' >root/etc/cloud/cloud.cfg.d/90-datasource.cfg
+# By default cloud-init asks for DHCPv6 too. ifupdown fails on that and ends the DHCP client, so the address would last one hour.
+echo 'network: {version: 2, ethernets: {eth0: {dhcp4: true}}}' >root/etc/cloud/cloud.cfg.d/91-network.cfg
 # As careless as some public boxes, so that the test sees cage close both.
 printf 'PasswordAuthentication yes\nAllowAgentForwarding yes\n' >root/etc/ssh/sshd_config.d/10-careless.conf
 
