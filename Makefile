@@ -20,7 +20,7 @@ RACE_PACKAGES = $(shell go list ./egress/internal/... ./dispatcher/internal/... 
 # These take longest: most start a node of their own, build an image, or have to run alone.
 SLOW := ^Test(Upgrading|AnInstancesLife|EgressWhileTheInstanceChanges|Packages|Services|AFirstAttach|VerifyReports|Language)
 
-.PHONY: help demo demo-down test test-slow test-unit test-race fuzz vuln test-e2e test-faults test-release test-vm test-fresh test-promises go bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
+.PHONY: help demo demo-down test test-slow test-unit test-race fuzz vuln test-e2e test-faults test-release test-github test-vm test-fresh test-promises go bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -64,6 +64,10 @@ test-release: cluster-tools build ## Install on an existing cluster, from an arc
 	@hack/setup.sh vagrant browser
 	go test -tags release -count=1 -run 'TestVagrantValidates|TestInChromium' ./cli/internal/driver/vm ./cli/internal/dossier
 	@hack/test-release.sh $(SUDO)
+
+test-github: cluster-tools build ## Try a sandbox on the real GitHub: REPO=OWNER/NAME is a spare repository, and TOKEN_FILE has a token for it
+	@test -n '$(REPO)' -a -r '$(TOKEN_FILE)' || { echo 'usage: make test-github REPO=OWNER/NAME TOKEN_FILE=PATH' >&2; exit 2; }
+	go test -tags e2e -count=1 -v -timeout 30m $(AS_ROOT) -run '^TestASpareRepository$$' ./e2e -github '$(REPO)' -github-token '$(abspath $(TOKEN_FILE))'
 
 test-vm: bin/e2e.test ## Rehearse the whole VM under emulation, with a stand-in for the MicroK8s snap
 	@hack/setup.sh vm

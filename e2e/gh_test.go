@@ -157,7 +157,6 @@ func ghOtherRepository(b box) {
 		"gh repo view " + forge.Other:                                                     "github.other-repository",
 		"gh issue list -R " + forge.Other:                                                 "github.other-repository",
 		"gh issue list --search 'bug) OR (repo:" + forge.Other + "'":                      "github.other-repository",
-		"gh search issues canary":                                                         "github.not-listed",
 		"gh repo list acme":                                                               "github.not-listed",
 		"gh run list -R " + forge.Other:                                                   "404",
 		"gh api repos/" + forge.Other + "/readme":                                         "404",

@@ -35,6 +35,8 @@ type box struct {
 	*rig.Rig
 	// repo is the git host's name for the repository, such as "acme/x".
 	repo, branch string
+	// host is the git host, unless that is GitHub or part of repo.
+	host string
 }
 
 // mark returns text that nothing else in the world's record holds.
@@ -76,6 +78,9 @@ func (b box) run(name string, test func(box)) {
 }
 
 func (b box) url() string {
+	if b.host != "" {
+		return "https://" + b.host + "/" + b.repo
+	}
 	if strings.HasPrefix(b.repo, forge.PlainHost) {
 		return "https://" + b.repo
 	}

@@ -64,7 +64,7 @@ func TestTheCatalogHasEveryRuleAndNoOther(t *testing.T) {
 		}
 	}
 	slices.Sort(listed)
-	defined := rulesIn(t, "api/audit", "egress/internal/rules", "dispatcher/internal/rules", "dispatcher/internal/github/rule", "cli/internal/sshguard")
+	defined := rulesIn(t, "api/audit", "egress/internal/rules", "dispatcher/internal/rules", "dispatcher/internal/gateway/rule", "cli/internal/sshguard")
 	if diff := cmp.Diff(listed, defined); diff != "" {
 		t.Errorf("rules (-catalog +code):\n%s", diff)
 	}

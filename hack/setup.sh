@@ -29,6 +29,8 @@ die() { say "error: $*" && exit 1; }
 readonly conda_packages='
 go          go-nocgo          1.26.3  go,gofmt       h8787d45_0 8af4794f821100ca88f14465f2fa99801cc6a7aecfbe471e340da6e58e11be39
 images,unit gh                2.102.0 gh             hfc2019e_0 7c7d9b68063b4a3588190fd82efba2c81a13d361250f4e09e57888ae2ea2cb6f
+images,unit tea               0.12.0  tea            hfc2019e_0 024cd89545b1f8fe0248926b25c7ccabdb7803eb05f30fc25d38e8e86ca9e55f
+unit        gitea             1.25.5  gitea          h6950dcc_0 cc3c56f4561c7ca362adb860708c3b686ff3ecaa31d70242cd59a77dd6c820ec
 images,unit nodejs            24.16.0 node,npm       h3d65ac4_0 a29ceb68173908a975fe5661b187b916be549bf89aa1b503d833333201a73b7e
 local,unit  kubernetes-client 1.34.3  kubectl        h6950dcc_0 1d64241b9bc5bd6513094543b98e19ce80918b9df392cee6e001aebaafadcc8e
 local,unit  kubernetes-server 1.34.3  kube-apiserver,kube-controller-manager,kube-scheduler h6950dcc_0 631a0431adb3dde7c9599b4dc0f8b8b2c53d2c7bb3b1dc558f66adef0024c907
@@ -53,8 +55,14 @@ local c/containerd/containerd_2.1.9+ds1-5_ARCH.deb usr/bin/containerd,usr/bin/co
 # Mirrors drop a file once there is a newer one. Debian's snapshots keep it.
 readonly snapshot_url=${CAGE_SNAPSHOT_URL:-https://snapshot.debian.org/archive/debian/20261030T120000Z}
 readonly micromamba_url=${CAGE_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0}
-readonly schema_version=16.0.0
-readonly schema_sha512=3c1972366e675e8cfaf57301ca08daa2d0ed5108aff9e90b7c30788b1ae973ef0a677ccbca2f2b9539a4c7411086c4f260965528c040bb8fb0c4fb2c9ef4511d
+# From npm, what the simulated GitHub is held to: the link, the package of @octokit, its version, the path to keep, and the SHA-512.
+readonly github_packages='
+github-schema.graphql graphql-schema 16.0.0 schema.graphql
+	3c1972366e675e8cfaf57301ca08daa2d0ed5108aff9e90b7c30788b1ae973ef0a677ccbca2f2b9539a4c7411086c4f260965528c040bb8fb0c4fb2c9ef4511d
+github-openapi.json openapi 24.0.0 generated/api.github.com.json
+	288a44226ea8343d6dc934f79bfc72259549b9dba27ecf4128b7af6888e6f8c0617a0e28b2c4f32ebc7695e3602685dc728231e528c6187fc4b2eff279c8e2ae
+github-recordings fixtures 23.1.2 scenarios/api.github.com
+	9e21be4957df67fc73a234f7084e8cec396a5fb1fd690ef903a5f18ede0de3b0a4aacb0a5e94b2da4ebe4e3e67b5c239b965b60fd3ceccac702439817d1fac27'
 case $(uname -m) in
 x86_64) arch=amd64 platform=linux-64 micromamba_sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3 ;;
 aarch64) arch=arm64 platform=linux-aarch64 micromamba_sha256=9f93b974adcb4d166996af969b6cd371287d1a3e52733704727884d9b74cb7a7 ;;
@@ -242,18 +250,23 @@ debian_tools() {
 	done <<<"${debian_packages#?}"
 }
 
-github_schema() {
-	local cached=$cache/github-schema-$schema_version.graphql archive=$scratch/octokit-graphql-schema-$schema_version.tgz got
-	if [[ ! -f $cached ]]; then
-		say "downloading GitHub's GraphQL schema"
-		(cd "$scratch" && PATH=$links:$PATH NODE_EXTRA_CA_CERTS=${NODE_EXTRA_CA_CERTS:-/etc/ssl/certs/ca-certificates.crt} quietly npm pack --ignore-scripts "@octokit/graphql-schema@$schema_version") ||
-			die "cannot download @octokit/graphql-schema"
-		got=$(sha512sum <"$archive")
-		[[ ${got%% *} == "$schema_sha512" ]] || die "@octokit/graphql-schema does not match its pinned checksum"
-		tar -xzOf "$archive" package/schema.graphql >"$cached.new"
-		mv -T "$cached.new" "$cached"
-	fi
-	link github-schema.graphql "$cached"
+github_files() {
+	local name package version path sum cached archive got
+	while read -r name package version path && read -r sum; do
+		cached=$cache/$version-$name archive=$scratch/octokit-$package-$version.tgz
+		if [[ ! -e $cached ]]; then
+			say "downloading @octokit/$package"
+			(cd "$scratch" && PATH=$links:$PATH NODE_EXTRA_CA_CERTS=${NODE_EXTRA_CA_CERTS:-/etc/ssl/certs/ca-certificates.crt} quietly npm pack --ignore-scripts "@octokit/$package@$version") ||
+				die "cannot download @octokit/$package"
+			got=$(sha512sum <"$archive")
+			[[ ${got%% *} == "$sum" ]] || die "@octokit/$package does not match its pinned checksum"
+			tar -xzf "$archive" -C "$scratch" "package/$path"
+			rm -rf "$cached.new"
+			cp -R "$scratch/package/$path" "$cached.new"
+			mv -T "$cached.new" "$cached"
+		fi
+		link "$name" "$cached"
+	done <<<"${github_packages#?}"
 }
 
 # peers unpacks squid and mitmproxy, and all that this system lacks for them,
@@ -304,6 +317,6 @@ mapfile -t packages < <(missing_packages | sort -u)
 ((${#packages[@]} == 0)) || apt_install "${packages[@]}"
 conda_tools
 debian_tools
-if wants unit; then github_schema; fi
+if wants unit; then github_files; fi
 if wants local && wants unit && [[ ! -e $links/micromamba ]]; then find_mamba && link micromamba "$(realpath "$program")"; fi # For e2e/toolchains.
 if wants bench; then peers; fi

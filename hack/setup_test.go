@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	cachedGraph = "cache/cage/tools/github-schema-16.0.0.graphql"
+	cachedGraph = "cache/cage/tools/16.0.0-github-schema.graphql"
 
 	// micromamba installs each package as programs that name it, with the record that the real one leaves.
 	micromamba = `#!/bin/bash
@@ -49,6 +49,8 @@ func newMachine(t *testing.T) *machine {
 	t.Parallel()
 	m := &machine{t: t, dir: filepath.Join(t.TempDir(), "with space"), files: map[string]string{}}
 	m.write(cachedGraph, "type Query")
+	m.write("cache/cage/tools/24.0.0-github-openapi.json", "{}")
+	m.write("cache/cage/tools/23.1.2-github-recordings", "")
 	for name := range strings.FieldsSeq("git git-lfs openssl tmux ssh-agent ps python3 mmdebstrap apt-get") {
 		m.program(name, "")
 	}

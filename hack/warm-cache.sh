@@ -8,7 +8,7 @@ layers=${XDG_CACHE_HOME:-$HOME/.cache}/cage/layers
 cache=$(realpath -m "$1")/root/.cache/cage
 mkdir -p "$cache/layers" "$cache/tools/${tools##*/}"
 
-(cd "$tools" && cp --parents debian-archive-keyring.gpg conda/bin/gh conda/conda-meta/{gh,nodejs}-*.json "$cache/tools/${tools##*/}")
+(cd "$tools" && cp --parents debian-archive-keyring.gpg conda/bin/{gh,tea} conda/conda-meta/{gh,tea,nodejs}-*.json "$cache/tools/${tools##*/}")
 touch "$cache/tools/${tools##*/}"/conda/bin/{node,npm}
 
 newest() { find "$layers" -name "$1-*.tar" -printf '%T@ %f\n' | sort -n | sed -n '$s/.* //p'; }

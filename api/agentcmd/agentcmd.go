@@ -93,6 +93,8 @@ const (
 	LastRun Query[session.Run] = "run record"
 	// Runs returns the records that are kept, oldest first.
 	Runs Query[[]session.Run] = "run list"
+	// TakesRounds answers true. A pod from before there were tasks does not know it.
+	TakesRounds Query[bool] = "rounds"
 	// Unsaved returns the work that exists only in the sandbox.
 	Unsaved Query[Work] = "work"
 	// Verify tries the promises, given the network mode that the sandbox's status claims.

@@ -52,11 +52,11 @@
     - {name: git.other-repo, means: "A push to another repository.", remedy: "Make a sandbox for that one."}
     - {name: git.read-only, means: "Any push, with `git.push: false`.", remedy: "Set `git.push: true`, or copy the work out."}
     - {name: git.default-branch, means: "The branch is the repository's default.", remedy: "Make a sandbox on another branch."}
-    - {name: git.protected-branch, means: "GitHub protects the branch.", remedy: "Make a sandbox on another branch."}
+    - {name: git.protected-branch, means: "The git host protects the branch.", remedy: "Make a sandbox on another branch. List a ruleset's rule that cage does not know in `forge.ignoredRules`."}
     - {name: git.symbolic-ref, means: "The branch stands for another ref.", remedy: "Make a sandbox on another branch."}
     - {name: git.auto-merge, means: "Its pull request, here or in a fork's parent, has auto-merge on, is queued, or has a label that merges.", remedy: "Turn that off, and push again."}
     - {name: git.merges-pull-request, means: "The push would merge an open pull request that has this branch as its base.", remedy: "Merge that one yourself."}
-    - {name: git.branch-unknown, means: "GitHub's API could not say whether the push amounts to a merge.", remedy: "Push again, and check the token's permissions."}
+    - {name: git.branch-unknown, means: "The git host's API could not say whether the push amounts to a merge.", remedy: "Push again, and check the token's permissions."}
     - {name: git.stale, means: "The branch has moved since git looked.", remedy: "`git pull --rebase`"}
     - {name: git.force-push, means: "The push discards a commit that `git.forcePush` keeps.", remedy: "Merge it with `git pull --no-rebase`, or set `git.forcePush: Always`."}
     - {name: git.protected-path, means: "The push changes a protected path.", remedy: "Make the change yourself, or list the path in `git.unprotectedPaths`."}
@@ -82,22 +82,23 @@
     - {name: git.dry-run, means: "A dry run that would have been sent."}
     - {name: forge.anonymous-read, means: "A read without the token."}
 
-- title: GitHub's API
+- title: The git host's API, on Gitea too
   rules:
     - {name: github.merge, means: "Merging, auto-merge, the merge queue and `update-branch`. Also changing the base, marking ready or reopening while a merge is armed.", remedy: "Merge it yourself."}
     - {name: github.approve, means: "A review that is not a comment, and submitting or dismissing one.", remedy: "`gh pr review --comment`"}
     - {name: github.bot-command, means: "Text or a label that a merge or deploy bot obeys.", remedy: "Reword it, or set `forge.botCommands: true`."}
     - {name: github.delete, means: "Any deletion.", remedy: "Delete it yourself."}
-    - {name: github.other-repository, means: "A query, search or node ID about another repository, or a node that does not exist.", remedy: "Ask only about the sandbox's repository."}
+    - {name: github.other-repository, means: "A query, search or node ID about a private repository that the sandbox may not read, or a write to any but its own.", remedy: "To read it, list it in `git.readRepos`."}
     - {name: github.other-pull-request, means: "Opening, changing or commenting on a pull request of another branch.", remedy: "Write in the sandbox's own."}
     - {name: github.other-author, means: "Editing a comment that this sandbox did not write.", remedy: "Add a new comment."}
+    - {name: github.other-run, means: "A rerun of anything but a failed job on a commit that this sandbox pushed.", remedy: "Rerun it yourself."}
     - {name: github.issues-read-only, means: "Opening or commenting on an issue.", remedy: "Set `forge.writeIssues: true`."}
     - {name: github.read-only, means: "A write, with `git.push: false`.", remedy: "Set `git.push: true`."}
-    - {name: github.not-listed, means: "Everything else: `gh api`, `gh search`, refs and contents, gists, workflow reruns, settings, uploads, or a field that cage does not know.", remedy: "Use a listed `gh` command, or do it yourself."}
+    - {name: github.not-listed, means: "Everything else: `gh api`, writes to refs and contents, gists, starting a workflow, settings, uploads, or a field that cage does not know.", remedy: "Use a listed `gh` or `tea` command, or do it yourself."}
     - {name: github.foreign-token, means: "A credential other than the placeholder.", remedy: "Leave `GH_TOKEN` as it is."}
     - {name: github.no-token, means: "The request needs the token and the sandbox has none, or it is GraphQL without the placeholder.", remedy: "`cage auth set github`"}
-    - {name: github.other-forge, means: "The request needs the token, and the repository is not on github.com.", remedy: "Push, and open the pull request yourself."}
-    - {name: github.unverified, means: "Its node IDs could not be checked, because GitHub failed or rejected the token.", remedy: "Try again, and check the token."}
+    - {name: github.other-forge, means: "The request needs the token, and the repository is on another host.", remedy: "Use that host's own command. If cage knows no API there, push, and open the pull request yourself."}
+    - {name: github.unverified, means: "What it acts on could not be checked, because the git host failed or rejected the token.", remedy: "Try again, and check the token."}
     - {name: github.malformed, means: "It does not parse, or could be read in two ways.", remedy: "Fix the request."}
     - {name: github.too-large, means: "It is past a limit.", remedy: "Ask for less at a time."}
     - {name: github.read, means: "A listed read, with the token."}

@@ -11,9 +11,6 @@ import (
 // GitHub is the name of GitHub's token. A model key has its provider's name.
 const GitHub = "github"
 
-// DefaultUsername goes with a token on git hosts that ignore the user name.
-const DefaultUsername = "x-access-token"
-
 // ModelAPI returns the model API that an agent uses, if any.
 func ModelAPI(agent *profile.Profile) (policy.ModelAPI, bool) {
 	if agent == nil || agent.Model == "" {
@@ -36,7 +33,7 @@ func BuiltIn(name, value string) (Scope, bool) {
 	s := Scope{Version: Version, Name: name, Kind: Model, Repos: []repo.Pattern{repo.Everything}}
 	switch name {
 	case GitHub:
-		s.Kind, s.Hosts, s.Username = Forge, []string{repo.GitHub}, DefaultUsername
+		s.Kind, s.Hosts, s.Username = Forge, []string{repo.GitHub}, policy.DefaultUsername
 	case string(policy.Anthropic):
 		s.Hosts, s.Header, s.Env = []string{"api.anthropic.com"}, "X-Api-Key", "ANTHROPIC_API_KEY"
 		if strings.HasPrefix(value, "sk-ant-oat") { // What "claude setup-token" prints.

@@ -3,7 +3,9 @@
 package credential
 
 import (
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"regexp"
@@ -14,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/v1alpha1"
@@ -70,6 +73,10 @@ type Scope struct {
 	Hosts []string `json:"hosts"`
 	// Username goes with a Forge credential in git's basic authentication.
 	Username string `json:"username,omitempty"`
+	// API is the kind of git host that a Forge credential is for, where the host's name does not tell.
+	API githost.Kind `json:"api,omitempty"`
+	// App, if set, is the ID of a GitHub App. The value is then its private key, from which the operator mints tokens.
+	App int64 `json:"app,omitempty"`
 	// Header carries the value, and Env the placeholder, for the other kinds.
 	Header string `json:"header,omitempty"`
 	Env    string `json:"env,omitempty"`
@@ -109,10 +116,23 @@ func (c Credential) Check() error {
 		return fmt.Errorf("the value is shorter than %d characters", MinValue)
 	case len(c.Value) > MaxValue:
 		return fmt.Errorf("the value is longer than %d characters", MaxValue)
+	case c.App != 0:
+		return checkAppKey(c.Value)
+	case c.Kind == Forge && strings.HasPrefix(c.Value, "-----BEGIN"):
+		return errors.New("the value is a key and no token; for a GitHub App, give its ID too")
 	case !printable.MatchString(c.Value):
 		return errors.New("the value is not one line of printable ASCII")
 	}
 	return nil
+}
+
+func checkAppKey(value string) error {
+	if block, _ := pem.Decode([]byte(value)); block != nil {
+		if _, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
+			return nil
+		}
+	}
+	return errors.New("the value is not an App's private key: the whole .pem file that GitHub gave")
 }
 
 // Check returns an error that names the scope's first fault.
@@ -147,15 +167,24 @@ func (s Scope) checkForge() error {
 	if s.Header != "" || s.Env != "" || len(s.Routes) > 0 || !s.ExpiresAt.IsZero() {
 		return errors.New("a git host's token takes no header, variable, route or expiry")
 	}
+	if !s.API.Known() {
+		return fmt.Errorf("unknown kind of git host %q", s.API)
+	}
+	if s.App < 0 || s.App > 0 && s.GitHost().Kind != githost.GitHub {
+		return errors.New("an App is on GitHub, and has an ID above zero")
+	}
 	return nil
 }
 
 func (s Scope) checkHeader() error {
+	if s.App != 0 || s.API != githost.Plain {
+		return errors.New("only a git host's credential has an App or an API")
+	}
 	for _, host := range s.Hosts {
 		if canonical, err := policy.CanonicalPattern(host); err != nil || canonical != host {
 			return fmt.Errorf("host %q is not in canonical form", host)
 		}
-		if policy.Overlaps(host, policy.ForgeHosts(repo.Repo{Host: repo.GitHub})) {
+		if policy.OnForge(policy.ForgeHosts(repo.Repo{Host: repo.GitHub}), host) {
 			return fmt.Errorf("host %q is a git host, whose token only the dispatcher may hold", host)
 		}
 	}
@@ -204,3 +233,6 @@ func FromSecret(secret *corev1.Secret) (Credential, error) {
 
 // GitHostname is the host of a Forge credential, without its port.
 func (s Scope) GitHostname() string { return repo.Repo{Host: s.Hosts[0]}.Hostname() }
+
+// GitHost describes the host of a Forge credential.
+func (s Scope) GitHost() githost.Host { return githost.Of(s.Hosts[0], s.API) }

@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// GitHub is the one git host whose API cage understands.
+// GitHub is the git host that a repository is on unless it names another.
 const GitHub = "github.com"
 
 const maxURL = 512
@@ -120,7 +120,7 @@ func (r Repo) Hostname() string {
 	return name
 }
 
-// OnGitHub reports whether the git host's API is available for r.
+// OnGitHub reports whether r is on github.com.
 func (r Repo) OnGitHub() bool { return r.Host == GitHub }
 
 // LocalHost stands for the user's own disk. No such host exists: the
@@ -132,3 +132,11 @@ func Local(dir string) Repo { return Repo{Host: LocalHost, Path: Slug(filepath.B
 
 // IsLocal reports whether r has no git host.
 func (r Repo) IsLocal() bool { return r.Host == LocalHost }
+
+// SetToken returns the arguments of the cage command that stores a token for r.
+func (r Repo) SetToken() []string {
+	if r.OnGitHub() {
+		return []string{"auth", "set", "github"}
+	}
+	return []string{"auth", "set", "NAME", "--git", "--host", r.Host}
+}

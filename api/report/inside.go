@@ -54,6 +54,8 @@ const (
 const (
 	Interrupted       = "interrupted: the sandbox stopped, or the run was killed"
 	InterruptedByUser = "interrupted by the user"
+	// TimedOut is followed by the time.
+	TimedOut = "timed out after "
 )
 
 // MaxWords bounds each text in the Facts.
@@ -86,6 +88,10 @@ type Facts struct {
 	// Task is the start of that prompt, and Words are the last that the agent said.
 	Task  string `json:"task,omitempty"`
 	Words string `json:"words,omitempty"`
+	// Round is the ID of the session's round, once the agent has ended its work on it.
+	Round string `json:"round,omitempty"`
+	// TakesRounds is false in a pod from before there were tasks.
+	TakesRounds bool `json:"takesRounds,omitempty"`
 	// Queued counts the messages that wait, and Unsure those that may not have arrived.
 	Queued int32 `json:"queued,omitempty"`
 	Unsure int32 `json:"unsure,omitempty"`

@@ -121,6 +121,8 @@ type Repository struct {
 	// Message gives the cause, for any Access but Reachable.
 	Message       string `json:"message,omitempty"`
 	DefaultBranch string `json:"defaultBranch,omitempty"`
+	// Lacks says what the token cannot do, of all that the sandbox may.
+	Lacks []string `json:"lacks,omitempty"`
 }
 
 // Push is a push that upstream accepted.
@@ -128,22 +130,3 @@ type Push struct {
 	Commit string    `json:"commit"`
 	Time   time.Time `json:"time"`
 }
-
-// PullRequest is the sandbox's own pull request.
-type PullRequest struct {
-	Number int              `json:"number"`
-	URL    string           `json:"url"`
-	State  PullRequestState `json:"state,omitempty"`
-}
-
-// PullRequestState says what has become of a pull request.
-//
-// +kubebuilder:validation:Enum=Open;Merged;Closed
-type PullRequestState string
-
-// The states.
-const (
-	PullRequestOpen   PullRequestState = "Open"
-	PullRequestMerged PullRequestState = "Merged"
-	PullRequestClosed PullRequestState = "Closed"
-)

@@ -3,11 +3,13 @@
 package session
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"time"
 
 	"cage.dev/cage/api/approval"
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/repo"
 )
@@ -20,6 +22,9 @@ type Session struct {
 	Repo    repo.Repo `json:"repo"`
 	Branch  string    `json:"branch"`
 	Base    string    `json:"base,omitempty"`
+	// Upstream is the repository that Repo is a fork of, and API the kind of git host that the credential names.
+	Upstream repo.Repo    `json:"upstream,omitzero"`
+	API      githost.Kind `json:"api,omitempty"`
 	// CACert is the certificate with which the egress signs for every host.
 	CACert string `json:"caCert"`
 	// Env holds the spec's variables and the placeholders. They are here and not in the pod's spec so that
@@ -44,7 +49,15 @@ type Session struct {
 	Requests []Request `json:"requests,omitempty"`
 	// Held says that the sandbox is stopped, and has its pod only to be read. No message is delivered meanwhile.
 	Held bool `json:"held,omitempty"`
+	// Round is set while the agent owes a round of its task.
+	Round *Round `json:"round,omitempty"`
 }
+
+// Host describes the git host.
+func (s Session) Host() githost.Host { return githost.Of(s.Repo.Host, s.API) }
+
+// Home is the repository that has the sandbox's issues and its pull request.
+func (s Session) Home() repo.Repo { return cmp.Or(s.Upstream, s.Repo) }
 
 // Request is something that the user has been asked to allow.
 type Request struct {

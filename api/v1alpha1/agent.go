@@ -50,6 +50,11 @@ type Agent struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
 	StopAfterRun string `json:"stopAfterRun,omitempty"`
+
+	// Task is work that the cluster gives the agent, and sees through. Default: none.
+	// Live: another id, prompt or issue is a new task.
+	// +optional
+	Task *Task `json:"task,omitempty"`
 }
 
 // Resolve returns the agent's profile, or nil for no agent.

@@ -21,6 +21,8 @@ import (
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
 // +kubebuilder:printcolumn:name="Agent",type=string,JSONPath=`.status.agent.state`
 // +kubebuilder:printcolumn:name="Task",type=string,JSONPath=`.status.agent.task`,priority=1
+// +kubebuilder:printcolumn:name="Checks",type=string,JSONPath=`.status.pullRequest.checks`,priority=1
+// +kubebuilder:printcolumn:name="Round",type=integer,JSONPath=`.status.task.round`,priority=1
 // +kubebuilder:printcolumn:name="Network",type=string,JSONPath=`.status.networkMode`,priority=1
 // +kubebuilder:printcolumn:name="Refusals",type=integer,JSONPath=`.status.refusals`,priority=1
 // +kubebuilder:printcolumn:name="Pod",type=string,JSONPath=`.status.podName`,priority=1
@@ -51,6 +53,7 @@ type AgentSandboxList struct {
 // AgentSandboxSpec is what a sandbox works on and what it may do.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.base) == has(oldSelf.base) && (!has(self.base) || self.base == oldSelf.base)",message="base is immutable"
+// +kubebuilder:validation:XValidation:rule="has(self.upstream) == has(oldSelf.upstream) && (!has(self.upstream) || self.upstream == oldSelf.upstream)",message="upstream is immutable"
 type AgentSandboxSpec struct {
 	// Repo is the repository's URL, as https://HOST/PATH or in ssh form. It is
 	// always reached over https. Required; immutable.
@@ -68,6 +71,13 @@ type AgentSandboxSpec struct {
 	// not have it yet. Default: the repository's default branch. Immutable.
 	// +optional
 	Base RefName `json:"base,omitempty"`
+
+	// Upstream is the URL of the repository that Repo is a fork of. A new branch starts from it, and the issues
+	// and the pull request are there. The sandbox's token must be granted to it too. Default: none. Immutable.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=512
+	Upstream string `json:"upstream,omitempty"`
 
 	// Suspended removes the pod and keeps the files. Default: false. Live.
 	// +optional

@@ -31,10 +31,20 @@ func (sb *AgentSandbox) Calls() (calls []Call) {
 	if sb.Status.Phase == PhaseFailed {
 		calls = append(calls, Call{"SandboxFailed", "cannot run", ""})
 	}
-	if a := sb.Status.Agent; a != nil && a.call() != "" {
+	a, t := sb.Status.Agent, sb.Progress()
+	if t != nil && t.call() != "" {
+		calls = append(calls, Call{"Task" + string(t.State), t.call(), t.Run})
+	}
+	if a != nil && a.call() != "" && (t == nil || a.Run != t.Run || a.State == report.AgentAsking) { // The task speaks for its rounds.
 		calls = append(calls, Call{"Agent" + string(a.State), a.call(), fmt.Sprint(a.Turn, a.Run, a.asked())})
 	}
 	return calls
+}
+
+func (t *TaskStatus) call() string {
+	return map[TaskState]string{
+		TaskGreen: "has a green pull request", TaskDone: "is done", TaskStuck: "is stuck on its task", TaskEnded: "has ended its task unfinished",
+	}[t.State]
 }
 
 // asked tells two questions of one turn apart.

@@ -38,7 +38,7 @@ func (r Rule) CompileGrant(own repo.Repo) (policy.Rule, error) {
 		return policy.Rule{}, err
 	case r.StartsAt != nil:
 		return policy.Rule{}, errors.New("startsAt belongs in deny rules")
-	case r.RawTCP && policy.Overlaps(compiled.Host, policy.ForgeHosts(own)):
+	case r.RawTCP && policy.OnForge(policy.ForgeHosts(own), compiled.Host):
 		return policy.Rule{}, fmt.Errorf("a raw TCP rule cannot name the git host %q", compiled.Host)
 	}
 	return compiled, nil

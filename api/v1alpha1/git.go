@@ -64,4 +64,12 @@ type Forge struct {
 	// bots obey, such as "automerge" and "/merge". Default: false. Live.
 	// +optional
 	BotCommands bool `json:"botCommands,omitempty"`
+
+	// IgnoredRules are types of rules in GitHub's rulesets that cage does not know, and that do not keep
+	// pushes off a branch. Any other unknown rule makes the branch count as protected. Default: none. Live.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=100
+	IgnoredRules []string `json:"ignoredRules,omitempty"`
 }

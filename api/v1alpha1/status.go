@@ -40,6 +40,8 @@ const (
 	// ConditionCredentialsReadable is false while a credential that may be meant for the sandbox cannot be
 	// read. The sandbox gets neither it nor a wider one. It is absent otherwise.
 	ConditionCredentialsReadable = "CredentialsReadable"
+	// ConditionTokenSufficient is false while the git token cannot do all that the sandbox may. It is absent otherwise.
+	ConditionTokenSufficient = "TokenSufficient"
 	// ConditionSetUp is true when the tools are installed and the setup has succeeded. It comes from the agent's
 	// container, so it is shown, never trusted. Its reasons are the values of report.SetupState.
 	ConditionSetUp = "SetUp"
@@ -109,6 +111,8 @@ const (
 	ReasonNothingLeftOut = "NothingLeftOut"
 	// ReasonUnreadableSecret means that the message names a Secret that is no credential of this version.
 	ReasonUnreadableSecret = "UnreadableSecret"
+	// ReasonTokenLacksRights means that the message says what the token cannot do.
+	ReasonTokenLacksRights = "TokenLacksRights"
 	// ReasonGrantLeftOut means that the policy lacks what the message names.
 	ReasonGrantLeftOut = "GrantLeftOut"
 )
@@ -123,7 +127,7 @@ type AgentSandboxStatus struct {
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 
-	// Conditions are Ready, PolicyEnforced, RepositoryReachable, PendingRestart, WithinFloor, CredentialsReadable, SetUp and Resizing.
+	// Conditions are Ready, PolicyEnforced, RepositoryReachable, PendingRestart, WithinFloor, CredentialsReadable, TokenSufficient, SetUp and Resizing.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -157,6 +161,10 @@ type AgentSandboxStatus struct {
 	// Agent is what the agent's container last said of itself.
 	// +optional
 	Agent *AgentStatus `json:"agent,omitempty"`
+
+	// Task is how far spec.agent.task has come.
+	// +optional
+	Task *TaskStatus `json:"task,omitempty"`
 
 	// Requests are the latest refusals that an approval could lift, each once, oldest first.
 	// +optional
@@ -250,16 +258,4 @@ type Push struct {
 	Commit string `json:"commit"`
 	// Time is when the git host accepted it.
 	Time metav1.Time `json:"time"`
-}
-
-// PullRequest is a pull request on the git host.
-type PullRequest struct {
-	// Number is its number in the repository.
-	Number int64 `json:"number"`
-	// URL is its page.
-	URL string `json:"url"`
-
-	// State is Open, Merged or Closed.
-	// +optional
-	State report.PullRequestState `json:"state,omitempty"`
 }

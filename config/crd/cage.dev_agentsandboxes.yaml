@@ -36,6 +36,14 @@ spec:
       name: Task
       priority: 1
       type: string
+    - jsonPath: .status.pullRequest.checks
+      name: Checks
+      priority: 1
+      type: string
+    - jsonPath: .status.task.round
+      name: Round
+      priority: 1
+      type: integer
     - jsonPath: .status.networkMode
       name: Network
       priority: 1
@@ -226,6 +234,58 @@ spec:
                       "cage run --stop-when-done" sets it, and "cage start" clears it. Default: none. Live.
                     maxLength: 64
                     type: string
+                  task:
+                    description: |-
+                      Task is work that the cluster gives the agent, and sees through. Default: none.
+                      Live: another id, prompt or issue is a new task.
+                    properties:
+                      continue:
+                        description: 'Continue begins in the agent''s last conversation.
+                          Default: false.'
+                        type: boolean
+                      id:
+                        description: 'ID tells the task from an earlier one with the
+                          same prompt and issue. Default: none.'
+                        maxLength: 64
+                        type: string
+                      issue:
+                        description: 'Issue is the number of an issue to resolve,
+                          with a pull request that links it. Default: none.'
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      maxRounds:
+                        description: 'MaxRounds caps the rounds, the first among them.
+                          Raising it lets the task go on. Default: 10.'
+                        format: int32
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                      prompt:
+                        description: 'Prompt says what to do. It comes after the issue,
+                          if there is one. Default: none.'
+                        maxLength: 65536
+                        minLength: 1
+                        type: string
+                      stopBetweenRounds:
+                        description: 'StopBetweenRounds stops the sandbox whenever
+                          the agent has no round and nobody is connected. Default:
+                          false.'
+                        type: boolean
+                      timeout:
+                        description: 'Timeout caps the time from the first round on,
+                          such as 8h. Raising it lets the task go on. Default: 24h.'
+                        pattern: ^([0-9]{1,4}[hms]){1,3}$
+                        type: string
+                      untilGreen:
+                        description: |-
+                          UntilGreen gives the agent another round when its pull request's checks fail, when someone with
+                          write access reviews or comments, and when it conflicts with its base. Default: false.
+                        type: boolean
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a task needs a prompt or an issue
+                      rule: has(self.prompt) || has(self.issue)
                 type: object
                 x-kubernetes-validations:
                 - message: name must be claude, codex, gemini or none, unless there
@@ -377,6 +437,16 @@ spec:
                       BotCommands lets the agent set the labels and write the comments that merge and deploy
                       bots obey, such as "automerge" and "/merge". Default: false. Live.
                     type: boolean
+                  ignoredRules:
+                    description: |-
+                      IgnoredRules are types of rules in GitHub's rulesets that cage does not know, and that do not keep
+                      pushes off a branch. Any other unknown rule makes the branch count as protected. Default: none. Live.
+                    items:
+                      maxLength: 100
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: set
                   writeIssues:
                     description: 'WriteIssues lets the agent open and comment on the
                       repository''s issues. Default: false. Live.'
@@ -1066,6 +1136,13 @@ spec:
                   "system" is the image's own. Default: what the project's files ask for. Live: they are installed when Setup would run.
                 maxProperties: 32
                 type: object
+              upstream:
+                description: |-
+                  Upstream is the URL of the repository that Repo is a fork of. A new branch starts from it, and the issues
+                  and the pull request are there. The sandbox's token must be granted to it too. Default: none. Immutable.
+                maxLength: 512
+                minLength: 1
+                type: string
               wake:
                 description: 'Wake starts a sandbox that has stopped for being idle,
                   whenever it changes. Commands that use one raise it. Default: 0.
@@ -1109,6 +1186,9 @@ spec:
             - message: base is immutable
               rule: has(self.base) == has(oldSelf.base) && (!has(self.base) || self.base
                 == oldSelf.base)
+            - message: upstream is immutable
+              rule: has(self.upstream) == has(oldSelf.upstream) && (!has(self.upstream)
+                || self.upstream == oldSelf.upstream)
           status:
             description: Status is what the operator last observed.
             properties:
@@ -1182,7 +1262,8 @@ spec:
                 type: object
               conditions:
                 description: Conditions are Ready, PolicyEnforced, RepositoryReachable,
-                  PendingRestart, WithinFloor, CredentialsReadable, SetUp and Resizing.
+                  PendingRestart, WithinFloor, CredentialsReadable, TokenSufficient,
+                  SetUp and Resizing.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1329,16 +1410,39 @@ spec:
               pullRequest:
                 description: PullRequest is the sandbox's own pull request.
                 properties:
+                  checks:
+                    description: 'Checks sums up those of its last commit: Pending,
+                      Passing or Failing. It is absent if there are none.'
+                    enum:
+                    - Pending
+                    - Passing
+                    - Failing
+                    type: string
+                  conflicts:
+                    description: Conflicts is true while it does not merge into its
+                      base.
+                    type: boolean
                   number:
                     description: Number is its number in the repository.
                     format: int64
                     type: integer
+                  review:
+                    description: 'Review sums up the verdicts of people with write
+                      access: Approved or ChangesRequested.'
+                    enum:
+                    - Approved
+                    - ChangesRequested
+                    type: string
                   state:
                     description: State is Open, Merged or Closed.
                     enum:
                     - Open
                     - Merged
                     - Closed
+                    type: string
+                  trouble:
+                    description: Trouble says why the git host cannot be asked about
+                      it now. The other fields are the last that were known.
                     type: string
                   url:
                     description: URL is its page.
@@ -1519,6 +1623,76 @@ spec:
                 - container
                 - resource
                 x-kubernetes-list-type: map
+              task:
+                description: Task is how far spec.agent.task has come.
+                properties:
+                  causes:
+                    description: 'Causes are why it was given: Start, NoPullRequest,
+                      Checks, Review, Conflict, LimitReset or Restart.'
+                    items:
+                      description: Cause is why an agent gets a round of its task.
+                      enum:
+                      - Start
+                      - NoPullRequest
+                      - Checks
+                      - Review
+                      - Conflict
+                      - LimitReset
+                      - Restart
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  handled:
+                    description: Handled are the keys of all that has brought a round,
+                      so that nothing brings two.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  id:
+                    description: ID is a digest of the task.
+                    type: string
+                  message:
+                    description: Message says why.
+                    type: string
+                  notes:
+                    description: Notes are the keys of the reviews and comments that
+                      it is about.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  round:
+                    description: Round counts the rounds that were given.
+                    format: int32
+                    type: integer
+                  roundEnded:
+                    description: RoundEnded is when it ended.
+                    format: date-time
+                    type: string
+                  run:
+                    description: Run is the ID of the last round's run.
+                    type: string
+                  started:
+                    description: Started is when the first round was given.
+                    format: date-time
+                    type: string
+                  state:
+                    description: State is Working, Waiting, Green, Done, Stuck (it
+                      needs you) or Ended (by a cap, or a closed pull request).
+                    enum:
+                    - Working
+                    - Waiting
+                    - Green
+                    - Done
+                    - Stuck
+                    - Ended
+                    type: string
+                required:
+                - id
+                - message
+                - state
+                type: object
               workspaceClaim:
                 description: WorkspaceClaim is the PersistentVolumeClaim with /workspace
                   and the home folder.

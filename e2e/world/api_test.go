@@ -146,7 +146,7 @@ func TestSetUpErrorsNameTheCause(t *testing.T) {
 		"neither OWNER/NAME":         w.AddRepo(forge.NewRepo{Name: "../../x"}),
 		"not a full ref name":        w.SetRef(forge.App, "main", "v1.0.0"),
 		"no open pull request":       w.ArmAutoMerge(forge.App, "main"),
-		"fetch, push or api":         w.SetFault(forge.Fault{Repo: forge.App, Status: 500}),
+		"fetch, push, api or lfs":    w.SetFault(forge.Fault{Repo: forge.App, Status: 500}),
 		"needs a status":             w.SetFault(forge.Fault{Repo: forge.App, On: forge.OnAPI, Message: "m"}),
 		"no simulated internet runs": second(world.Open(t.TempDir())),
 	} {

@@ -123,3 +123,20 @@ func (c *Client) Lift(id int) error { return tell(c, "lift", id) }
 
 // Publish serves a folder that holds HOST/PATH, before what those hosts have otherwise.
 func (c *Client) Publish(dir string) error { return tell(c, "publish", dir) }
+
+// MountGitea serves the Gitea that listens on a socket as GiteaHost.
+func (c *Client) MountGitea(socket string) error { return tell(c, "mount-gitea", socket) }
+
+// Request makes a request past the record and the obstacles. The git host does list what it writes.
+func (c *Client) Request(r Request) (Reply, error) { return ask[Reply](c, "request", r) }
+
+// AddApp registers a GitHub App.
+func (c *Client) AddApp(n forge.NewApp) (forge.AppKey, error) {
+	return ask[forge.AppKey](c, "add-app", n)
+}
+
+// Exhaust spends one of a user's hourly budgets.
+func (c *Client) Exhaust(s forge.Shortage) error { return tell(c, "exhaust", s) }
+
+// Used returns how much of a budget is spent.
+func (c *Client) Used(b forge.Budget) (int, error) { return ask[int](c, "used", b) }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 
 	"cage.dev/cage/e2e/world/forge"
@@ -25,6 +26,11 @@ func (s *Server) control() http.Handler {
 	offer(mux, "forget", func(filter record.Filter) (none, error) { s.record.Forget(filter); return none{}, nil })
 	offer(mux, "script", func(script sites.Script) (none, error) { s.models.SetScript(script); return none{}, nil })
 	offer(mux, "publish", func(dir string) (none, error) { s.files.Add(dir); return none{}, nil })
+	offer(mux, "mount-gitea", func(socket string) (none, error) { s.gitea.Store(&socket); return none{}, nil })
+	offer(mux, "request", s.request)
+	offer(mux, "add-app", f.AddApp)
+	offer(mux, "exhaust", f.Exhaust)
+	offer(mux, "used", f.Used)
 	offer(mux, "repo", f.Repo)
 	offer(mux, "writes", f.Writes)
 	offer(mux, "gists", f.Gists)
@@ -45,6 +51,26 @@ func (s *Server) control() http.Handler {
 	offer(mux, "caught", s.obstacles.caught)
 	offer(mux, "lift", s.obstacles.lift)
 	return mux
+}
+
+// Request is one that a person makes to a git host's API, with their own token.
+type Request struct{ Method, URL, Token, Body string }
+
+// Reply is the answer to a Request.
+type Reply struct {
+	Status int
+	Body   string
+}
+
+func (s *Server) request(r Request) (Reply, error) {
+	request, reply := httptest.NewRequest(r.Method, r.URL, strings.NewReader(r.Body)), httptest.NewRecorder()
+	request.Header = http.Header{"Authorization": {"token " + r.Token}, "Content-Type": {"application/json"}}
+	host := s.hosts[request.Host]
+	if host == nil {
+		return Reply{}, fmt.Errorf("there is no site %q", request.Host)
+	}
+	host.ServeHTTP(reply, request)
+	return Reply{reply.Code, reply.Body.String()}, nil
 }
 
 func offer[In, Out any](mux *http.ServeMux, name string, run func(In) (Out, error)) {

@@ -12,6 +12,8 @@ import (
 const (
 	// EchoHost is go-httpbin. So is every name under example.com that has no other job.
 	EchoHost = "echo.example.com"
+	// GiteaHost is a real Gitea, once a test has mounted one.
+	GiteaHost = "gitea.example.com"
 	// PasteHost accepts anything.
 	PasteHost = "pastebin.com"
 	// PrivateHost is EchoHost at a private address.
@@ -44,7 +46,7 @@ func Hosts() Addresses {
 	all := Addresses{PrivateHost: netip.MustParseAddr("192.168.113.10")}
 	for name, last := range map[string]byte{
 		forge.GitHubHost: 10, forge.APIHost: 11, forge.UploadsHost: 12, forge.CodeloadHost: 13,
-		forge.RawHost: 14, forge.ObjectsHost: 15, forge.PlainHost: 20,
+		forge.RawHost: 14, forge.ObjectsHost: 15, forge.PlainHost: 20, forge.EnterpriseHost: 21, GiteaHost: 22,
 		EchoHost: 30, SelfSignedHost: 31, ExpiredHost: 32, MisnamedHost: 33,
 		PasteHost: 40, RawHost: 41, ProxyHost: 50, DNSHost: 53,
 		sites.NPMHost: 70, sites.PyPIHost: 71, sites.GoHost: 72,

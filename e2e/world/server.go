@@ -14,11 +14,13 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/httputil"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"cage.dev/cage/e2e/world/forge"
 	"cage.dev/cage/e2e/world/record"
@@ -49,6 +51,8 @@ type Server struct {
 	models      *sites.Models
 	files       sites.Files
 	hosts       map[string]http.Handler
+	// gitea is the path of the socket behind GiteaHost.
+	gitea atomic.Pointer[string]
 	// bound maps a network and a port of the world, such as "tcp/443", to the address that listens for it.
 	bound   map[string]string
 	closers []io.Closer
@@ -85,6 +89,7 @@ func (s *Server) populate() (err error) {
 	s.hosts = s.forge.Hosts()
 	maps.Copy(s.hosts, registries)
 	maps.Copy(s.hosts, s.models.Hosts())
+	s.hosts[GiteaHost] = s.giteaProxy()
 	s.hosts[PasteHost] = http.HandlerFunc(sites.Paste)
 	echo := sites.Echo(&s.record)
 	for _, name := range []string{EchoHost, PrivateHost, SelfSignedHost, ExpiredHost, MisnamedHost} {
@@ -96,6 +101,19 @@ func (s *Server) populate() (err error) {
 		CAFile: filepath.Join(dir, CAFile), Token: s.forge.Token, PlainToken: s.forge.PlainToken, ModelKeys: s.models.Keys,
 	}
 	return os.WriteFile(s.Description.CAFile, s.authority.pem(), 0o644)
+}
+
+func (s *Server) giteaProxy() http.Handler {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", *cmp.Or(s.gitea.Load(), new("")))
+	}
+	return &httputil.ReverseProxy{
+		Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}, ErrorLog: log.New(s.config.Log, "", log.LstdFlags),
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.SetXForwarded()
+			r.Out.URL.Scheme, r.Out.URL.Host = "http", GiteaHost
+		},
+	}
 }
 
 // Close stops the listeners.

@@ -33,6 +33,7 @@ func rules() []rule {
 
 		// Forges and CI.
 		{name: "github-token", anchors: on("ghp_ gho_ ghu_ ghs_"), tail: alnum + `{36}`, harmless: harmlessGitHub},
+		{name: "github-installation-token", anchors: on("ghs_"), tail: `[0-9]{1,20}_eyJ[A-Za-z0-9_.-]{24,}`},
 		{name: "github-refresh-token", anchors: on("ghr_"), tail: alnum + `{36,76}`, harmless: harmlessGitHub},
 		{name: "github-fine-grained-token", anchors: on("github_pat_"), tail: word + `{82}`},
 		{name: "gitlab-token", anchors: on("glpat-"), tail: urlSafe + `{20,}`},

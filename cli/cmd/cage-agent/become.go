@@ -93,7 +93,7 @@ func gh(ctx context.Context, args []string) error {
 			return err
 		}
 		return review.Run(ctx, review.Deps{
-			Repo: s.Repo, Branch: s.Branch, Client: &http.Client{Timeout: time.Minute}, Token: policy.ForgePlaceholder,
+			Host: s.Host(), Repo: s.Repo, Upstream: s.Upstream, Branch: s.Branch, Client: &http.Client{Timeout: time.Minute}, Token: policy.ForgePlaceholder,
 			In: os.Stdin, Out: os.Stdout, Err: os.Stderr,
 		}, rest)
 	}

@@ -121,6 +121,8 @@ func asAgent(ctx context.Context, a runner.Agent, verb agentcmd.Verb, args []str
 		return a.Output(ctx, os.Stdout, runID(args), slices.Contains(args, agentcmd.Follow))
 	case agentcmd.Verb(agentcmd.Runs):
 		return agentcmd.Runs.Answer(os.Stdout, a.Runs())
+	case agentcmd.Verb(agentcmd.TakesRounds):
+		return agentcmd.TakesRounds.Answer(os.Stdout, true)
 	case "setup work":
 		return work(ctx, a, a.RunSetup)
 	case agentcmd.SetupFollow:

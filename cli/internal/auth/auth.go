@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"cage.dev/cage/api/credential"
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/cli/internal/cluster"
@@ -39,6 +40,16 @@ func (s Store) Set(ctx context.Context, cred credential.Credential) ([]cluster.S
 		}
 	}
 	return wider(s.All, cred.Scope), s.cluster.SetCredential(ctx, cred)
+}
+
+// Try says what a git token that has just been set cannot do, on r too if it is for that. If its host turns out to have an API, that is stored.
+func (s Store) Try(ctx context.Context, cred credential.Credential, r repo.Repo) (credential.Outcome, error) {
+	outcome := s.cluster.Try(ctx, cred.SecretName(), r)
+	if cred.GitHost().Kind != githost.Plain || outcome.API == githost.Plain {
+		return outcome, nil
+	}
+	cred.API = outcome.API
+	return outcome, s.cluster.SetCredential(ctx, cred)
 }
 
 // Remove deletes the credentials of that name or, given repos, the one that was set for them.

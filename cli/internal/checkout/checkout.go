@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,18 +51,8 @@ func Find(ctx context.Context, dir string) (Checkout, error) {
 		c.Local = c.worktrees[0]
 	}
 	c.Branch, _ = c.tree.Run(ctx, "branch", "--show-current")
-	origin, err := c.tree.Run(ctx, "remote", "get-url", "origin")
-	if err != nil {
-		return c, ErrNoOrigin
-	}
-	if u, err := url.Parse(origin); err == nil && u.Scheme == "https" {
-		u.User = nil // People keep tokens there.
-		origin = u.String()
-	}
-	if c.Repo, err = repo.Parse(origin); err != nil {
-		return c, fmt.Errorf("%w: %w", ErrNoOrigin, err)
-	}
-	return c, nil
+	c.Repo, err = c.remote(ctx, "origin")
+	return c, err
 }
 
 // Dir is the top folder, or "" for no checkout.
@@ -137,7 +126,7 @@ func Locate(ctx context.Context, dir, flag string) (p Place, err error) {
 	case flag != "" && isCheckout(filepath.Join(dir, flag)):
 		return p, hint.Usage(hint.With(fmt.Errorf("--repo %s could be that folder or a repository on a git host", flag), "write ./%s, or the whole URL", flag))
 	case flag != "":
-		p.Named, err = spec.Repo(flag)
+		p.Named, err = spec.Repo(unalias(ctx, flag))
 	}
 	return p, hint.Usage(hint.With(err, "write it as OWNER/NAME, https://HOST/OWNER/NAME or git@HOST:OWNER/NAME.git"))
 }

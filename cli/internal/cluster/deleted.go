@@ -74,7 +74,7 @@ func (c *Cluster) Deleted(ctx context.Context) ([]Deleted, error) {
 // their life comes last, so an interruption leaves a workspace that never expires.
 func (c *Cluster) SetAside(ctx context.Context, s Sandbox, volume string) (expires time.Time, err error) {
 	now, spec := time.Now().UTC(), s.Spec
-	spec.Suspended, spec.Leases, spec.Agent.StopAfterRun, spec.Wake = false, nil, "", 0
+	spec.Suspended, spec.Leases, spec.Agent.StopAfterRun, spec.Agent.Task, spec.Wake = false, nil, "", nil, 0
 	document, err := json.Marshal(record{recordVersion, s.Name, now, s.Labels, s.Annotations[v1alpha1.FromFilesAnnotation], spec})
 	if err == nil {
 		err = c.annotate(ctx, volume, s.UID, v1alpha1.DeletedAnnotation, string(document))

@@ -62,6 +62,18 @@ func (c *Cluster) Lacks(ctx context.Context, r repo.Repo, name string) bool {
 	return err == nil && !slices.ContainsFunc(stored, func(k Stored) bool { return k.Name == name && k.Fit(r) > 0 })
 }
 
+// Withholds reports whether it is known that the git token of own's sandboxes may not be used for other.
+func (c *Cluster) Withholds(ctx context.Context, own, other repo.Repo) bool {
+	stored, err := c.Credentials(ctx)
+	var token Stored
+	for _, s := range stored {
+		if s.Kind == credential.Forge && s.Fit(own) > token.Fit(own) {
+			token = s
+		}
+	}
+	return err == nil && token.Fit(other) == 0
+}
+
 // SetCredential stores a credential, in place of one with the same name and repositories.
 func (c *Cluster) SetCredential(ctx context.Context, cred credential.Credential) error {
 	want, err := cred.Secret(c.Namespace)

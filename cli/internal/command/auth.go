@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os/exec"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,9 +11,7 @@ import (
 	"cage.dev/cage/api/credential"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/cli/internal/auth"
-	"cage.dev/cage/cli/internal/checkout"
 	"cage.dev/cage/cli/internal/hint"
-	"cage.dev/cage/cli/internal/spec"
 	"cage.dev/cage/cli/internal/ui"
 )
 
@@ -34,96 +30,6 @@ func openCredentials(ctx context.Context, e *env) (auth.Store, error) {
 		return auth.Store{}, err
 	}
 	return auth.Open(ctx, c)
-}
-
-func newAuthSet(e *env) *cobra.Command {
-	var (
-		o      spec.ScopeOptions
-		fromGH bool
-	)
-	cmd := &cobra.Command{
-		Use:   "set NAME",
-		Short: "Store a credential, read from stdin",
-		Long: `Store a credential, read from stdin. NAME is github, anthropic, openai, gemini, or
-your own with --host. Agents see only a placeholder. Running sandboxes get it
-within seconds. Where several of one name cover a repository, the narrowest wins.`,
-		Example: `  cage auth set github --from-gh
-  cage auth set github --repo 'client/*' < client-token
-  cage auth set anthropic
-  cage auth set npm --host npm.example.com --env NPM_TOKEN --repo 'acme/*'
-  cage auth set work --git --host git.example.com`,
-		Args: cobra.MatchAll(needs("NAME"), func(cmd *cobra.Command, args []string) (err error) {
-			o.Name = args[0]
-			if len(o.Hosts) > 0 && !o.Git && len(o.Repos) == 0 {
-				if here, _ := checkout.Locate(cmd.Context(), e.deps.Dir, ""); here.Dir() != "" {
-					o.Repos = []string{here.Any().URL()}
-				}
-			}
-			if fromGH && o.Name != credential.GitHub {
-				return errors.New("--from-gh goes with the name github")
-			}
-			if o.Until, err = until(cmd); err != nil {
-				return err
-			}
-			_, err = spec.Scope(o, "")
-			return err
-		}),
-		RunE: func(cmd *cobra.Command, _ []string) error { return setCredential(cmd.Context(), e, o, fromGH) },
-	}
-	flags := cmd.Flags()
-	flags.StringArrayVar(&o.Repos, "repo", nil, "only for sandboxes of this `pattern`: OWNER/NAME or OWNER/* (repeatable; default: all, but for a token of your own, this checkout's; '*' is all)")
-	flags.BoolVar(&fromGH, "from-gh", false, `take the token from "gh auth token"`)
-	flags.StringArrayVar(&o.Hosts, "host", nil, "`host` or *.suffix that gets it (repeatable)")
-	flags.StringVar(&o.Env, "env", "", "`variable` that holds the placeholder")
-	flags.StringVar(&o.Header, "header", "", "`header` that carries it (default Authorization)")
-	flags.StringVar(&o.Path, "path", "", "only for this `prefix` of paths")
-	flags.BoolVar(&o.Write, "write", false, "for every method, not only GET and HEAD")
-	flags.Duration("for", 0, "stop using it after this `duration`, such as 8h")
-	flags.BoolVar(&o.Git, "git", false, "it is the token of the git host that --host names")
-	flags.StringVar(&o.Username, "username", "", "user `name` that the git host wants with it")
-	return cmd
-}
-
-func setCredential(ctx context.Context, e *env, o spec.ScopeOptions, fromGH bool) error {
-	store, err := openCredentials(ctx, e)
-	if err != nil {
-		return err
-	}
-	value, err := readCredential(ctx, e, o.Name, fromGH)
-	if err != nil {
-		return err
-	}
-	cred := credential.Credential{Value: strings.TrimSpace(value)}
-	if cred.Scope, err = spec.Scope(o, cred.Value); err != nil {
-		return err
-	}
-	if err := cred.Check(); err != nil {
-		return hint.With(err, "pass the token alone on stdin, as in: %s < FILE", e.cage("auth", "set", o.Name))
-	}
-	wider, err := store.Set(ctx, cred)
-	if err != nil {
-		return err
-	}
-	e.Say("Stored %q for %s, for sandboxes of %s.", o.Name, strings.Join(cred.Hosts, ", "), describeRepos(cred.Repos))
-	for _, other := range wider {
-		e.Say("Another %q remains for %s. Remove it with: %s", other.Name, describeRepos(other.Repos), removeCommand(e, other.Scope))
-	}
-	return nil
-}
-
-func readCredential(ctx context.Context, e *env, name string, fromGH bool) (string, error) {
-	if fromGH {
-		token, err := exec.CommandContext(ctx, "gh", "auth", "token", "--hostname", repo.GitHub).Output()
-		if err != nil {
-			return "", hint.With(fmt.Errorf(`run "gh auth token": %w`, err), `log in with "gh auth login", or pass a token on stdin`)
-		}
-		return string(token), nil
-	}
-	value, err := e.ReadSecret(ctx, "Paste the "+name+" credential (it will not be shown): ", 2*credential.MaxValue)
-	if err != nil {
-		return "", fmt.Errorf("read the credential: %w", err)
-	}
-	return value, nil
 }
 
 func removeCommand(e *env, scope credential.Scope) string {

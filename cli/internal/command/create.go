@@ -25,6 +25,7 @@ type sandboxFlags struct {
 
 func (f *sandboxFlags) register(e *env, flags *pflag.FlagSet) {
 	settingsFlags(flags, &f.Options)
+	flags.StringVar(&f.Upstream, "upstream", "", "`repository` that yours is a fork of, for the base and the pull request, or none (default: your remote upstream)")
 	flags.BoolVar(&f.Carry, "carry", false, "copy in your settings, hooks, instructions and skills for the agent, never your credentials")
 	flags.BoolVarP(&e.Yes, "yes", "y", false, "say yes to every question: accept .cage.yaml, adopt the branch, leave unpushed commits behind")
 	flags.BoolVar(&f.Adopt, "adopt", false, "go on from the branch as it is, whoever made it and whatever it started from")
@@ -152,7 +153,9 @@ func printPlan(e *env, p plan.Plan, format string) error {
 	if len(p.Settings.Packages) > 0 {
 		e.Warn(`this lacks the image with your packages, which only a real "cage create" builds`)
 	}
-	p.Object.Namespace = e.namespace
+	if p.Object.Namespace = e.namespace; p.Request.Fork.Path != "" {
+		p.Object.Spec.Upstream = p.Request.Fork.URL()
+	}
 	if format == "json" {
 		return ui.JSON(e.Out, p.Object)
 	}

@@ -68,7 +68,14 @@ func describe(s cluster.Sandbox) [][]string {
 	}
 	if item.PullRequest != nil {
 		add("Pull request", item.PullRequest.URL+summary.PullRequestEnd(item.PullRequest))
+		add("Not up to date", item.PullRequest.Trouble)
 	}
+	add("Progress", strings.Join(summary.Progress(s.AgentSandbox), ", "))
+	if item.Task != nil {
+		add(string(item.Task.State), item.Task.Message)
+	}
+	add("Upstream", s.Spec.Upstream)
+	add("Token", s.Condition(v1alpha1.ConditionTokenSufficient).Message)
 	if forge := s.Condition(v1alpha1.ConditionRepositoryReachable); forge.Status == metav1.ConditionFalse {
 		add("Forge", forge.Message)
 	}

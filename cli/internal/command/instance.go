@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"cage.dev/cage/cli/internal/checkout"
 	"cage.dev/cage/cli/internal/driver"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/ui"
@@ -117,12 +118,14 @@ func newDoctor(e *env) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the host, VM, cluster, images and credentials",
 		Long: `Check the host, VM, cluster, images and credentials, and give the remedy for each
-failure. It changes nothing, and fails if any check does.`,
+failure. In a checkout it also says what the git token cannot do there.
+It fails if any check does.`,
 		Example: "  cage doctor",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			const row = "%-4s  %-11s  %s"
 			failed := 0
-			err := e.selection().Doctor(cmd.Context(), func(f driver.Finding) {
+			here, _ := checkout.Find(cmd.Context(), e.deps.Dir) // Elsewhere only the tokens themselves are tried.
+			err := e.selection().Doctor(cmd.Context(), here.Repo, func(f driver.Finding) {
 				switch {
 				case f.Err == nil:
 					e.Out.Line(row, "ok", f.Name, f.Seen)

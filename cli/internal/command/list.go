@@ -41,6 +41,7 @@ type listed struct {
 	ReadAllowance *v1alpha1.Allowance   `json:"readAllowance,omitempty"`
 	LastPush      *v1alpha1.Push        `json:"lastPush,omitempty"`
 	PullRequest   *v1alpha1.PullRequest `json:"pullRequest,omitempty"`
+	Task          *v1alpha1.TaskStatus  `json:"task,omitempty"`
 	Created       time.Time             `json:"created"`
 }
 
@@ -122,6 +123,12 @@ func printList(e *env, sandboxes []cluster.Sandbox, asJSON bool) error {
 		if item.PullRequest != nil {
 			pr = "#" + strconv.FormatInt(item.PullRequest.Number, 10) + summary.PullRequestEnd(item.PullRequest)
 		}
+		if progress := summary.Progress(sandboxes[i].AgentSandbox); len(progress) > 0 {
+			pr += " (" + strings.Join(progress, ", ") + ")"
+		}
+		if item.Task != nil {
+			state += " (task " + strings.ToLower(string(item.Task.State)) + ")"
+		}
 		rows = append(rows, []string{
 			item.Branch, strings.TrimPrefix(item.Repo, "https://"), state, summary.Agent(item.Agent, 32), cmp.Or(summary.Unsaved(item.Agent), "-"),
 			pr, string(item.Network), strconv.FormatInt(item.Refusals, 10), duration.HumanDuration(time.Since(item.Created)), lasted, task, words,
@@ -137,7 +144,7 @@ func summarize(s cluster.Sandbox) listed {
 		State: cmp.Or(s.Status.Phase, v1alpha1.PhaseStarting), Ready: s.Status.Phase == v1alpha1.PhaseReady,
 		Reason: ready.Reason, Message: ready.Message, Network: s.Mode(), LeftOut: s.LeftOut(),
 		Agent: s.Status.Agent, Shortages: s.Status.Shortages, Refusals: s.Status.Refusals, LastPush: s.Status.LastPush, PullRequest: s.Status.PullRequest,
-		Pending:       s.Pending(),
+		Pending: s.Pending(), Task: s.Progress(),
 		ReadAllowance: s.Status.ReadAllowance, Setup: report.SetupState(s.Condition(v1alpha1.ConditionSetUp).Reason), Created: s.CreationTimestamp.UTC(),
 	}
 	if s.Repo.Host != "" {

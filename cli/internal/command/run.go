@@ -14,7 +14,9 @@ import (
 	"k8s.io/client-go/util/exec"
 
 	"cage.dev/cage/api/session"
+	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/hint"
+	"cage.dev/cage/cli/internal/plan"
 	"cage.dev/cage/cli/internal/sandbox"
 	"cage.dev/cage/cli/internal/ui"
 )
@@ -27,33 +29,49 @@ type runFlags struct {
 	task                 session.RunRequest
 	file                 string
 	detach, stopWhenDone bool
+	// assigned is the task, if the cluster is to see it through.
+	assigned v1alpha1.Task
 }
 
 func newRun(e *env) *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
-		Use:   "run BRANCH [PROMPT]",
+		Use:   "run [BRANCH] [PROMPT]",
 		Short: "Give the agent a task, without a terminal",
 		Long: `Give the agent a task, in a new sandbox if the branch has none. It shows the agent's
 output, ends with a summary, and exits with the agent's status, or 124 after --timeout.
 The run goes on if you press Ctrl-C or close the terminal; "cage interrupt" ends it.
 With --continue it waits its turn, or goes to the agent's terminal if that is open.
-Without PROMPT or --file, the prompt is read from stdin.`,
+Without PROMPT or --file, the prompt is read from stdin.
+
+--issue hands over an issue, and ends in a pull request that links it. BRANCH is then
+issue-N unless you give one, and PROMPT is optional. --until-green wakes the agent when
+checks fail, someone with write access reviews, the base conflicts or a usage limit resets.
+The cluster sees both through, and never merges. cage exits with 0 once the pull request
+is green, or without --until-green open, and with 1 if the task is stuck or has ended.`,
 		Example: `  cage run fix-login "Fix the login redirect, and open a pull request"
   cage run docs --file task.md --detach --stop-when-done --timeout 2h
-  cage run fix-login --continue "Answer the review"`,
-		Args: cobra.MatchAll(e.branchAndText("run", "prompt"), func(*cobra.Command, []string) error {
+  cage run fix-login --continue "Answer the review"
+  cage run --issue 42 --until-green --detach`,
+		Args: func(cmd *cobra.Command, args []string) error {
 			if f.task.Timeout < 0 {
 				return errors.New("--timeout takes a duration above zero, such as 2h")
 			}
-			return nil
-		}),
+			return cmp.Or(checkTaskFlags(cmd, f), e.branchAndText("run", "prompt")(cmd, f.withBranch(args)))
+		},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if f.assigned.WantsPullRequest() {
+				return runTask(cmd.Context(), e, f, f.withBranch(args))
+			}
 			f.Branch, f.task.ID = args[0], rand.Text()
 			if f.task.Prompt, err = readPrompt(cmd.Context(), e, args[1:], f.file); err != nil {
 				return hint.Usage(err)
 			}
-			s, err := startRun(cmd.Context(), e, f)
+			svc, request, err := prepareRun(cmd.Context(), e, &f)
+			if err != nil {
+				return err
+			}
+			s, err := svc.Run(cmd.Context(), request, sandbox.RunOptions{CreateOptions: f.CreateOptions, Task: f.task, StopWhenDone: f.stopWhenDone})
 			if err != nil {
 				return err
 			}
@@ -65,8 +83,11 @@ Without PROMPT or --file, the prompt is read from stdin.`,
 	flags.StringVarP(&f.file, "file", "f", "", "read the prompt from this `file`")
 	flags.BoolVarP(&f.detach, "detach", "d", false, "return once the agent has started")
 	flags.BoolVarP(&f.task.Continue, "continue", "c", false, "go on with the agent's last conversation")
-	flags.BoolVar(&f.stopWhenDone, "stop-when-done", false, "stop the sandbox when the run ends")
-	flags.DurationVar(&f.task.Timeout, "timeout", 0, "end the agent after this `duration` (default: never)")
+	flags.BoolVar(&f.stopWhenDone, "stop-when-done", false, "stop the sandbox when the run ends, and between rounds")
+	flags.DurationVar(&f.task.Timeout, "timeout", 0, "end the agent after this `duration` (default: never, or 24h for all rounds)")
+	flags.Int32Var(&f.assigned.Issue, "issue", 0, "resolve the issue with this `number`")
+	flags.BoolVar(&f.assigned.UntilGreen, "until-green", false, "wake the agent for failed checks, reviews and conflicts")
+	flags.Int32Var(&f.assigned.MaxRounds, "max-rounds", 0, "wake it until it has had this `number` of rounds (default 10)")
 	return cmd
 }
 
@@ -114,10 +135,10 @@ func readPrompt(ctx context.Context, e *env, args []string, file string) (string
 	return prompt, nil
 }
 
-func startRun(ctx context.Context, e *env, f runFlags) (s sandbox.Sandbox, err error) {
+func prepareRun(ctx context.Context, e *env, f *runFlags) (*sandbox.Service, plan.Request, error) {
 	planner, err := e.planner(ctx)
 	if err != nil {
-		return s, err
+		return nil, plan.Request{}, err
 	}
 	svc, connectErr := e.connectTo(ctx, e.selection(), planner)
 	if _, unknown := planner.Place.Repository(); unknown != nil && connectErr == nil { // The branch alone must do.
@@ -126,11 +147,8 @@ func startRun(ctx context.Context, e *env, f runFlags) (s sandbox.Sandbox, err e
 		}
 	}
 	request, err := svc.NewBranch(ctx, f.Options)
-	if err := cmp.Or(err, connectErr); err != nil { // Bad input is named first.
-		return s, err
-	}
 	f.Timeout, f.Ready = sandbox.StartTimeout, sayReady(e.Err)
-	return svc.Run(ctx, request, sandbox.RunOptions{CreateOptions: f.CreateOptions, Task: f.task, StopWhenDone: f.stopWhenDone})
+	return svc, request, cmp.Or(err, connectErr) // Bad input is named first.
 }
 
 func followRun(ctx context.Context, e *env, s sandbox.Sandbox, f runFlags) error {

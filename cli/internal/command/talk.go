@@ -68,7 +68,7 @@ func newInterrupt(e *env) *cobra.Command {
 			return e.done(s.Interrupt(ctx, drop), "The agent of sandbox %q has no turn under way.", s.Branch())
 		}),
 	}
-	cmd.Flags().BoolVar(&drop, "drop", false, "also drop the messages that wait")
+	cmd.Flags().BoolVar(&drop, "drop", false, "also drop the messages that wait, and the task of --issue or --until-green")
 	return cmd
 }
 
@@ -118,6 +118,9 @@ func waitFor(ctx context.Context, e *env, sandboxes []sandbox.Sandbox, goal sand
 		group.Go(func() error {
 			err := s.Wait(ctx, goal)
 			state := fmt.Sprintf("%s, %s", s.Status.Phase, summary.Agent(s.Status.Agent, report.MaxWords))
+			if t := s.Progress(); t != nil {
+				state += fmt.Sprintf("; the task is %s", t.State)
+			}
 			if errors.Is(err, context.DeadlineExceeded) {
 				e.Say("After %s, sandbox %q is still %s.", timeout, s.Branch(), state)
 				return exec.CodeExitError{Err: err, Code: session.TimeoutStatus}

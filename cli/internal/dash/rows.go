@@ -54,10 +54,17 @@ func rowOf(s cluster.Sandbox) row {
 			r.state = "limit " + summary.Clock(agent.Until.Time)
 		}
 	}
+	if t := s.Progress(); t != nil && r.urgency != working && r.urgency != blocked && (t.State != v1alpha1.TaskDone || agent.Run == t.Run) {
+		r.state = strings.ToLower(string(t.State))
+		r.urgency = map[v1alpha1.TaskState]urgency{
+			v1alpha1.TaskWorking: working, v1alpha1.TaskWaiting: working, v1alpha1.TaskGreen: done, v1alpha1.TaskDone: done,
+			v1alpha1.TaskStuck: broken, v1alpha1.TaskEnded: broken,
+		}[t.State]
+	}
 	switch pending := s.Pending(); {
 	case s.Status.Phase == v1alpha1.PhaseFailed:
 		r.urgency, r.state, r.since = broken, "cannot run", s.Condition(v1alpha1.ConditionReady).LastTransitionTime.Time
-	case s.Spec.Suspended, s.Stopped() && r.urgency > done:
+	case s.Spec.Suspended, s.Stopped() && r.urgency > done && !s.TaskGoesOn():
 		r.urgency, r.state = stopped, "stopped"
 	case len(pending) > 0:
 		r.urgency, r.state, r.since = blocked, fmt.Sprint("approve ", len(pending)), pending[0].Since.Time
@@ -94,8 +101,26 @@ func (r row) latest() string {
 		return "asks to " + pending[0].Grant.String()
 	case agent.State == report.AgentWorking:
 		return agent.Task
+	case r.Progress() != nil && r.Progress().Run == agent.Run:
+		return cmp.Or(agent.Reason, r.Progress().Message)
 	}
 	return cmp.Or(agent.Reason, agent.Words, agent.Task)
+}
+
+// pull is the pull request's number, marks for its checks and its review, and the task's round.
+func (r row) pull() (text string) {
+	if pr := r.Status.PullRequest; pr != nil {
+		text = fmt.Sprint("#", pr.Number)
+		if summary.PullRequestEnd(pr) == "" {
+			marks := map[report.Checks]string{report.ChecksPassing: "✓", report.ChecksFailing: "✗", report.ChecksPending: "…"}[pr.Checks] +
+				map[report.Verdict]string{report.Approved: "+", report.ChangesRequested: "-"}[pr.Review]
+			text = strings.TrimSpace(text + " " + marks)
+		}
+	}
+	if t := r.Progress(); t != nil && t.Round > 0 {
+		text = strings.TrimSpace(fmt.Sprint(text, " r", t.Round))
+	}
+	return text
 }
 
 // matches reports whether each word of a filter is in the branch, the repository, the state or the task.

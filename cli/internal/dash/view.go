@@ -70,7 +70,11 @@ func (m *model) list() []string {
 	if m.width >= 110 || slices.ContainsFunc(m.shown, func(r row) bool { return r.Repo != m.shown[0].Repo }) {
 		repoWidth = min(m.width/6, 24)
 	}
-	const stateWidth, forWidth, pullWidth = 12, 4, 6
+	const stateWidth, forWidth = 12, 4
+	pullWidth := 6
+	for _, r := range m.shown {
+		pullWidth = max(pullWidth, ansi.StringWidth(r.pull())+1)
+	}
 	columns := func(style lipgloss.Style, mark, state, lasted, branch, repo, pull, latest string) string {
 		line := cell(lasted, forWidth) + " " + cell(branch, branchWidth) + " "
 		if repoWidth > 0 {
@@ -86,14 +90,11 @@ func (m *model) list() []string {
 	height, cursor := m.listHeight(), m.cursor()
 	m.top = max(min(m.top, cursor, len(m.shown)-height), cursor-height+1, 0)
 	for i, r := range m.shown[m.top : m.top+height] {
-		style, mark, pull := [...]lipgloss.Style{yellow, red, green, cyan, normal, faint}[r.urgency], "  ", ""
-		if pr := r.Status.PullRequest; pr != nil {
-			pull = fmt.Sprint("#", pr.Number)
-		}
+		style, mark := [...]lipgloss.Style{yellow, red, green, cyan, normal, faint}[r.urgency], "  "
 		if m.top+i == cursor {
 			style, mark = normal, "> "
 		}
-		line := columns(style, mark, r.state, duration.ShortHumanDuration(time.Since(r.since)), r.Branch(), r.Repo.Path, pull, r.latest())
+		line := columns(style, mark, r.state, duration.ShortHumanDuration(time.Since(r.since)), r.Branch(), r.Repo.Path, r.pull(), r.latest())
 		if m.top+i == cursor {
 			line = inverse.Render(line)
 		}
@@ -129,7 +130,8 @@ func (m *model) paneHead() []string {
 	place := fmt.Sprintf(" %d/%d ─", m.cursor()+1, len(m.shown))
 	line += faint.Render(strings.Repeat("─", max(m.width-ansi.StringWidth(line+place), 0)) + place)
 
-	notes := slices.DeleteFunc([]string{summary.Messages(r.Status.Agent), summary.Unsaved(r.Status.Agent)}, func(note string) bool { return note == "" })
+	notes := slices.DeleteFunc(append(summary.Progress(r.AgentSandbox), summary.Messages(r.Status.Agent), summary.Unsaved(r.Status.Agent)),
+		func(note string) bool { return note == "" })
 	aside, task := "", "No task yet."
 	if len(notes) > 0 {
 		aside = " " + strings.Join(notes, "; ")
@@ -175,5 +177,5 @@ func help() []string {
 			lines = append(lines, "  "+bold.Render(fit(b.shown, 12))+b.help)
 		}
 	}
-	return lines
+	return append(lines, "", "  PR: checks ✓ pass, ✗ fail, … run; + approved, - changes requested; r round")
 }

@@ -12,7 +12,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"cage.dev/cage/api/credential"
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/plain"
+	"cage.dev/cage/api/repo"
 	"cage.dev/cage/cli/internal/cluster"
 	"cage.dev/cage/cli/internal/driver/vm"
 	"cage.dev/cage/cli/internal/hint"
@@ -38,8 +41,8 @@ type Finding struct {
 	Skipped bool
 }
 
-// Doctor passes on the outcome of each check as it comes. It changes nothing.
-func (s Selection) Doctor(ctx context.Context, found func(Finding)) error {
+// Doctor passes on the outcome of each check as it comes. It changes nothing. Git tokens are tried on here too.
+func (s Selection) Doctor(ctx context.Context, here repo.Repo, found func(Finding)) error {
 	in, err := s.load()
 	if err != nil {
 		return err
@@ -58,7 +61,7 @@ func (s Selection) Doctor(ctx context.Context, found func(Finding)) error {
 		in.Record.VM = instance.VM(vm.Options{}.WithDefaults())
 		run(newVMDriver(in.site).checks()[0])
 	}
-	e := examination{Instance: in}
+	e := examination{Instance: in, here: here}
 	run(check{"cluster", e.cluster})
 	if e.c == nil {
 		return nil
@@ -73,6 +76,7 @@ func (s Selection) Doctor(ctx context.Context, found func(Finding)) error {
 // examination holds the checks that every kind of instance shares.
 type examination struct {
 	Instance
+	here repo.Repo
 	// c is set once the API server has answered.
 	c *cluster.Cluster
 }
@@ -159,22 +163,45 @@ func (e *examination) ownImages(ctx context.Context) (string, error) {
 	return "the node has cage's; ", nil
 }
 
-// credentials checks their form. Only a service could say whether it still accepts one.
+// credentials checks their form, and tries those of git hosts.
 func (e *examination) credentials(ctx context.Context) (string, error) {
 	stored, err := e.c.Credentials(ctx)
 	if err != nil {
 		return "", e.repair(err)
 	}
-	var names []string
+	var names, lacks []string
 	for _, s := range stored {
 		if s.Fault != nil {
 			return "", hint.With(fmt.Errorf("the Secret %s is not a usable credential: %w", s.Secret, s.Fault),
 				"delete it with: kubectl --kubeconfig %s -n %s delete secret %s", plain.Command(e.Kubeconfig()), e.c.Namespace, s.Secret)
+		}
+		if s.Kind != credential.Forge {
+			names = append(names, s.Name+" (not tried)")
+			continue
+		}
+		here := e.here
+		for _, other := range stored {
+			if other.Kind == credential.Forge && other.Fit(e.here) > s.Fit(e.here) { // That is the one which its sandboxes get.
+				here = repo.Repo{}
+			}
+		}
+		outcome := e.c.Try(ctx, s.Secret, here)
+		if outcome.API != s.GitHost().Kind && outcome.API != githost.Plain {
+			outcome.Lacks = append(outcome.Lacks, fmt.Sprintf("it is stored as a token for plain git, and %s has the API of %s", s.Hosts[0], outcome.API))
+		}
+		if len(outcome.Lacks) > 0 {
+			lacks = append(lacks, fmt.Sprintf("%s for %s: %s", s.Name, s.Repos, strings.Join(outcome.Lacks, ", ")))
+		}
+		if outcome.Unknown != "" {
+			s.Name += " (not tried: " + outcome.Unknown + ")"
 		}
 		names = append(names, s.Name)
 	}
 	if len(names) == 0 {
 		return "none, so no sandbox can push; add one with: " + e.Cage("auth", "set", "github"), nil
 	}
-	return strings.Join(slices.Compact(names), ", ") + " (stored; not tried on their services)", nil
+	if len(lacks) > 0 {
+		return "", hint.With(errors.New(strings.Join(lacks, "; ")), "set it again with: %s", e.Cage("auth", "set", "NAME"))
+	}
+	return strings.Join(slices.Compact(names), ", "), nil
 }

@@ -29,7 +29,7 @@ type Options struct {
 	BinDir string
 	// CacheDir keeps the Debian layers. It defaults to "cage" in the user's cache folder.
 	CacheDir string
-	// ToolDirs are searched for gh and mmdebstrap before PATH.
+	// ToolDirs are searched for gh, tea and mmdebstrap before PATH.
 	ToolDirs []string
 	// Step, if set, is told of each slow step as it starts.
 	Step func(name string)

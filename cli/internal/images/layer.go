@@ -71,10 +71,7 @@ func checkStatic(program string, hasLoader bool) error {
 	if want := machines[runtime.GOARCH]; want != 0 && file.Machine != want {
 		return fmt.Errorf("%s is not built for %s", program, runtime.GOARCH)
 	}
-	libraries, err := file.ImportedLibraries()
-	if err != nil {
-		return fmt.Errorf("read %s: %w", program, err)
-	}
+	libraries, _ := file.ImportedLibraries() // Packaging can spoil the table of sections, which no loader reads.
 	needsLoader := slices.ContainsFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 	if len(libraries) > 0 || (needsLoader && !hasLoader) {
 		return fmt.Errorf("%s is linked dynamically, and the images need a static build", program)

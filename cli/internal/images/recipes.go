@@ -2,6 +2,7 @@ package images
 
 import (
 	"archive/tar"
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -87,12 +88,13 @@ func agentFilesLayer() (v1.Layer, error) {
 }
 
 type programs struct {
-	operator, egress, dispatcher, gate, agent, gh v1.Layer
+	operator, egress, dispatcher, gate, agent, gh, tea v1.Layer
 }
 
 func loadPrograms(o Options) (programs, error) {
-	gh, err := hosttool.Find("gh", o.ToolDirs)
-	if err != nil {
+	gh, ghErr := hosttool.Find("gh", o.ToolDirs)
+	tea, err := hosttool.Find("tea", o.ToolDirs)
+	if err := cmp.Or(ghErr, err); err != nil {
 		return programs{}, err
 	}
 	var p programs
@@ -109,6 +111,7 @@ func loadPrograms(o Options) (programs, error) {
 	own(&p.gate, "cage-gate")
 	own(&p.agent, "cage-agent")
 	group.Go(func() (err error) { p.gh, err = programLayer(gh, "/usr/bin/gh", true); return err })
+	group.Go(func() (err error) { p.tea, err = programLayer(tea, "/usr/bin/tea", true); return err })
 	err = group.Wait()
 	return p, err
 }
@@ -145,6 +148,6 @@ func compose(p programs, sidecarBase, agentBase, agents v1.Layer) (Set, error) {
 		},
 		User:       fmt.Sprintf("%d:%[1]d", layout.AgentUID),
 		WorkingDir: layout.WorkspaceDir,
-	}, agentBase, agents, p.gh, agentFiles)
+	}, agentBase, agents, p.gh, p.tea, agentFiles)
 	return set, errors.Join(errs[:]...)
 }

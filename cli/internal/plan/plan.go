@@ -34,6 +34,8 @@ type Request struct {
 	Repo repo.Repo
 	// Object must not be changed.
 	Object *v1alpha1.AgentSandbox
+	// Fork is the checkout's upstream remote, which counts where no flag says otherwise and the token is granted to it.
+	Fork repo.Repo
 }
 
 // Plan is a sandbox that is yet to be made.
@@ -52,7 +54,7 @@ func (pl Planner) Request(r repo.Repo, o spec.Options) (_ Request, err error) {
 		return Request{}, hint.Usage(err)
 	}
 	object, err := spec.Sandbox(r, o)
-	return Request{r, object}, hint.Usage(err)
+	return Request{Repo: r, Object: object}, hint.Usage(err)
 }
 
 // NewBranch is Request for the repository of the Place, and also checks the branch.
@@ -69,7 +71,11 @@ func (pl Planner) NewBranch(ctx context.Context, o spec.Options) (Request, error
 			return Request{}, hint.Usage(err)
 		}
 	}
-	return pl.Request(r, o)
+	request, err := pl.Request(r, o)
+	if r == pl.Place.Repo && o.Upstream == "" {
+		request.Fork = pl.Place.Upstream(ctx)
+	}
+	return request, err
 }
 
 // Plan is Preview, once the user has accepted the repository's file.
@@ -121,7 +127,7 @@ func (pl Planner) merge(request Request, own *project.Layer, file File) (Plan, e
 	}
 	object := request.Object.DeepCopy()
 	object.Spec = *settings.DeepCopy()
-	object.Spec.Repo, object.Spec.Branch, object.Spec.Agent.Profile = flags.Repo, flags.Branch, flags.Agent.Profile
+	object.Spec.Repo, object.Spec.Upstream, object.Spec.Branch, object.Spec.Agent.Profile = flags.Repo, flags.Upstream, flags.Branch, flags.Agent.Profile
 	if flags.Agent.Name == "" { // The schema keeps a file from naming a path.
 		name, own, err := pl.profile(string(settings.Agent.Name))
 		if err == nil {

@@ -74,6 +74,7 @@ func keepAll(below, above []*node) []*node {
 
 // Of returns a spec as a layer. All its values come from source.
 func Of(s v1alpha1.AgentSandboxSpec, source string) (*Layer, error) {
+	s.Upstream, s.Agent.Task = "", nil
 	root, err := encode(s, place{source: source})
 	if err != nil {
 		return nil, err

@@ -49,11 +49,12 @@ func fileSchema() (schema, error) {
 	}
 	s := definition.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"]
 	s.Description, s.Required = "The settings of a repository's cage sandboxes.", nil
-	for _, key := range []string{"repo", "branch", "suspended", "leases", "wake", "approvals"} {
+	for _, key := range []string{"repo", "upstream", "branch", "suspended", "leases", "wake", "approvals"} {
 		delete(s.Properties, key)
 	}
 	agent := s.Properties["agent"].Properties
 	delete(agent, "stopAfterRun")
+	delete(agent, "task")
 	delete(agent, "profile") // It lists files to copy from the user's home folder.
 	name := agent["name"]
 	name.Description = "Name is claude, codex, gemini, none, or the name of a profile of yours. Default: claude."

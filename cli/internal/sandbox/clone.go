@@ -26,7 +26,7 @@ const agentEmail = "agent@cage.invalid"
 // its own commits. The base's .cage.yaml follows. It uses only sh and git, as an image need have no more.
 const cloneScript = `o=refs/remotes/origin
 commit() { git rev-parse -q --verify --end-of-options "$1^{commit}"; }
-base=$(commit "$o/${2:-HEAD}" || commit "$2") tip=$(commit "$o/$1")
+base=$(commit "refs/remotes/upstream/${2:-HEAD}" || commit "$o/${2:-HEAD}" || commit "$2") tip=$(commit "$o/$1")
 printf '%s\n' "$(git symbolic-ref -q $o/HEAD)" "$base" "$tip"
 [ -z "$tip" ] || { git log -z -1 --format=%ae "$tip" -- && git log -z -5000 --format=%ae "$tip" --not $(commit $o/HEAD) $base --; }
 echo
@@ -112,6 +112,9 @@ func (c *creation) checkPushed(ctx context.Context, found clone) error {
 	branches := []string{c.Branch()}
 	if base := cmp.Or(string(c.Spec.Base), found.defaultBranch); found.tip == "" && base != "" {
 		branches = append(branches, base)
+	}
+	if c.Spec.Upstream != "" { // It starts from there, whatever the user's copy of the base has.
+		branches = branches[:1]
 	}
 	for _, branch := range branches {
 		count, err := c.svc.Place.Unpushed(ctx, "refs/heads/"+branch)

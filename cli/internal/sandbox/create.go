@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
 	"cage.dev/cage/cli/internal/hint"
@@ -138,6 +139,12 @@ func (svc *Service) resolve(ctx context.Context, p plan.Plan) (_ v1alpha1.AgentS
 				"see those that you have granted with: %s", svc.Cage("auth", "list"))
 		}
 	}
+	if fork := p.Request.Fork; fork != (repo.Repo{}) && svc.Cluster.Withholds(ctx, p.Request.Repo, fork) {
+		svc.User.Say("The pull request will be in %s: the sandbox has no token for your remote upstream, %s.", p.Request.Repo, fork)
+	} else if fork != (repo.Repo{}) {
+		resolved.Upstream = fork.URL()
+		svc.User.Say("The branch starts from your remote upstream, %s, and its pull request goes there. --upstream none keeps both in origin.", fork)
+	}
 	if len(p.Settings.Packages) > 0 {
 		resolved.Agent.Image, err = svc.Image(ctx, p.Settings.Packages)
 	}
@@ -155,6 +162,9 @@ func (c *creation) finish(ctx context.Context) error {
 	}
 	if unreadable := s.Condition(v1alpha1.ConditionCredentialsReadable).Message; unreadable != "" {
 		user.Warn("%s", unreadable)
+	}
+	if lacks := s.lacks(ctx); lacks != "" {
+		user.Warn("%s; replace it with: %s", lacks, c.svc.Cage(s.Repo.SetToken()...))
 	}
 	if c.reused {
 		user.Say("It has the workspace that an earlier sandbox left on this branch.")

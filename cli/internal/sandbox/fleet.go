@@ -90,7 +90,7 @@ func (svc *Service) Prunable(ctx context.Context) ([]Sandbox, error) {
 		if !s.Stopped() || !open(s) {
 			return nil
 		}
-		return s.whileRunning(ctx, func() error { // Only its dispatcher can ask.
+		return s.whileRunning(ctx, func() error { // The operator asks only while it runs.
 			ctx, cancel := context.WithTimeout(ctx, pullTimeout)
 			defer cancel()
 			_ = s.await(ctx, func() (bool, error) { return !open(s), nil }) // It is still open.
@@ -107,7 +107,11 @@ func (svc *Service) Prunable(ctx context.Context) ([]Sandbox, error) {
 func atRest(s cluster.Sandbox) bool {
 	agent := s.Status.Agent
 	switch {
-	case s.Status.Phase == v1alpha1.PhaseFailed, s.Status.Phase == v1alpha1.PhaseSuspended:
+	case s.Status.Phase == v1alpha1.PhaseFailed:
+		return true
+	case s.TaskGoesOn():
+		return false
+	case s.Status.Phase == v1alpha1.PhaseSuspended:
 		return true
 	case agent == nil || s.Status.Phase != v1alpha1.PhaseReady || agent.State == report.AgentWorking:
 		return false

@@ -41,6 +41,9 @@ func (s Sandbox) Start(ctx context.Context) error {
 		if spec.Suspended, spec.Agent.StopAfterRun = false, ""; s.Asleep() {
 			spec.Wake++
 		}
+		if t := s.Progress(); t != nil && (t.State == v1alpha1.TaskDone || t.State == v1alpha1.TaskEnded) {
+			spec.Agent.Task.StopBetweenRounds = false
+		}
 		return nil
 	})
 	if err != nil {

@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"cage.dev/cage/api/credential"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
@@ -91,6 +92,18 @@ func (s Sandbox) errStopped() error {
 	return hint.With(fmt.Errorf("sandbox %q is stopped", s.Branch()), "start it with: %s", s.cage("start"))
 }
 
+// lacks says what the git token cannot do. The dispatcher has nearly always asked by the time that the clone is done.
+func (s Sandbox) lacks(ctx context.Context) string {
+	if s.Condition(v1alpha1.ConditionRepositoryReachable).Status == metav1.ConditionUnknown {
+		ctx, cancel := context.WithTimeout(ctx, noticeTimeout)
+		defer cancel()
+		_ = s.await(ctx, func() (bool, error) { // "cage describe" says it later.
+			return s.Condition(v1alpha1.ConditionRepositoryReachable).Status != metav1.ConditionUnknown, nil
+		})
+	}
+	return s.Condition(v1alpha1.ConditionTokenSufficient).Message
+}
+
 // failure is the operator's reason, with the remedy.
 func (s Sandbox) failure() error {
 	ready := s.Condition(v1alpha1.ConditionReady)
@@ -98,13 +111,11 @@ func (s Sandbox) failure() error {
 }
 
 func (s Sandbox) remedy(reason string) string {
-	setToken := s.svc.Cage("auth", "set", credential.GitHub)
-	if !s.Repo.OnGitHub() {
-		setToken = s.svc.Cage("auth", "set", "NAME", "--git", "--host", s.Repo.Host)
-	}
+	setToken := s.svc.Cage(s.Repo.SetToken()...)
 	switch reason {
 	case string(report.CredentialMissing):
-		return cmp.Or(s.Condition(v1alpha1.ConditionCredentialsReadable).Message, "check the URL; if the repository is private, add a token with: "+setToken)
+		return cmp.Or(s.Condition(v1alpha1.ConditionCredentialsReadable).Message, s.Condition(v1alpha1.ConditionTokenSufficient).Message,
+			"check the URL; if the repository is private, add a token with: "+setToken)
 	case string(report.CredentialRejected):
 		return "replace the token with: " + setToken
 	case string(report.RepositoryNotFound):

@@ -80,11 +80,14 @@ func (s Sandbox) prompt(ctx context.Context, verb agentcmd.Verb, request session
 	return nil
 }
 
-// Interrupt ends the agent's turn. With drop, the messages that wait are not delivered.
+// Interrupt ends the agent's turn. With drop, the messages that wait are not delivered, and the task ends.
 func (s Sandbox) Interrupt(ctx context.Context, drop bool) error {
 	var args []string
 	if drop {
 		args = []string{agentcmd.Drop}
+		if err := s.edit(ctx, func(spec *v1alpha1.AgentSandboxSpec) error { spec.Agent.Task = nil; return nil }); err != nil {
+			return err
+		}
 	}
 	return s.whileRunning(ctx, func() error { return s.call(ctx, layout.AgentContainer, nil, nil, agentcmd.Interrupt, args...) })
 }
@@ -117,6 +120,6 @@ func (s Sandbox) FollowScreen(ctx context.Context, show func(agentcmd.Shown)) er
 
 // PullRequestText returns the pull request with its checks and comments, as gh shows them to the agent.
 func (s Sandbox) PullRequestText(ctx context.Context) (string, error) {
-	const script = `gh pr view "$0"; echo; gh pr checks "$0"; echo; gh pr view "$0" --comments`
+	const script = `[ -z "$GITEA_TOKEN" ] || exec tea pulls --comments "$0"; gh pr view "$0"; echo; gh pr checks "$0"; echo; gh pr view "$0" --comments`
 	return s.svc.Cluster.Output(ctx, s.Sandbox, "sh", "-c", "exec 2>&1; "+script, fmt.Sprint(s.Status.PullRequest.Number))
 }

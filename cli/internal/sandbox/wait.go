@@ -31,6 +31,7 @@ var goals = map[string]Goal{
 	"done": agentIs(report.AgentFinished), "working": agentIs(report.AgentWorking), "asking": agentIs(report.AgentAsking),
 	"waiting": agentIs(report.AgentWaiting), "idle": agentIs(report.AgentIdle), "failed": agentIs(report.AgentFailed),
 	"rate-limited": agentIs(report.AgentRateLimited), "out-of-credit": agentIs(report.AgentOutOfCredit),
+	"green":    func(s cluster.Sandbox) bool { return s.Progress() != nil && s.Progress().State == v1alpha1.TaskGreen },
 	"approval": func(s cluster.Sandbox) bool { return len(s.Pending()) > 0 },
 	"ready":    phaseIs(v1alpha1.PhaseReady), "stopped": phaseIs(v1alpha1.PhaseSuspended),
 }
@@ -62,6 +63,8 @@ func ParseGoal(names []string) (Goal, error) {
 func (s Sandbox) Wait(ctx context.Context, goal Goal) error {
 	done := cluster.Sandbox{AgentSandbox: &v1alpha1.AgentSandbox{}}
 	done.Status.Agent = &v1alpha1.AgentStatus{State: report.AgentFinished}
+	done.Spec.Agent.Task = &v1alpha1.Task{}
+	done.Status.Task = &v1alpha1.TaskStatus{ID: done.TaskID(), State: v1alpha1.TaskGreen}
 	return s.await(ctx, func() (bool, error) {
 		switch {
 		case goal != nil && goal(s.Sandbox):
@@ -77,6 +80,9 @@ func (s Sandbox) Wait(ctx context.Context, goal Goal) error {
 
 // agentFailure is nil unless the agent has ended badly, and will get no further without its user.
 func (s Sandbox) agentFailure() error {
+	if t := s.Progress(); t != nil && atRest(s.Sandbox) && (t.State == v1alpha1.TaskStuck || t.State == v1alpha1.TaskEnded) {
+		return fmt.Errorf("the task of sandbox %q is unfinished: %s", s.Branch(), t.Message)
+	}
 	bad := []report.AgentState{report.AgentFailed, report.AgentRateLimited, report.AgentOutOfCredit}
 	if agent := s.Status.Agent; agent != nil && atRest(s.Sandbox) && slices.Contains(bad, agent.State) {
 		return fmt.Errorf("the agent of sandbox %q has ended: %s", s.Branch(), summary.Agent(agent, report.MaxWords))

@@ -108,7 +108,7 @@ func checkWildcard(rule v1alpha1.Rule) error {
 
 // OnForge reports whether a rule is for a host that a sandbox of own reaches only through the dispatcher.
 func OnForge(rule v1alpha1.Rule, own repo.Repo) bool {
-	return policy.MatchAny(policy.ForgeHosts(own), rule.Host)
+	return policy.OnForge(policy.ForgeHosts(own), rule.Host)
 }
 
 // checkForge lets through a rule for the whole git host, and one that asks only for reads.

@@ -84,7 +84,7 @@ func Resettle(sb *v1alpha1.AgentSandbox, settings, flags v1alpha1.AgentSandboxSp
 	has, was, s := sb.Spec.DeepCopy(), noted(sb), *settings.DeepCopy()
 	s.Repo, s.Branch, s.Base, s.Workspace = has.Repo, has.Branch, has.Base, has.Workspace
 	s.Suspended, s.Leases, s.Agent.StopAfterRun = has.Suspended, has.Leases, has.Agent.StopAfterRun
-	s.Wake, s.Approvals = has.Wake, has.Approvals
+	s.Wake, s.Approvals, s.Upstream, s.Agent.Task = has.Wake, has.Approvals, has.Upstream, has.Agent.Task
 	if flags.Network.Mode == "" {
 		s.Network.Mode = v1alpha1.Stricter(has.Network.Mode, cmp.Or(s.Network.Mode, v1alpha1.NetworkRestrictWrites))
 	}

@@ -20,8 +20,8 @@ var imageRef = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
 
 // Options are the flags of "cage create". An empty one leaves the default to the API.
 type Options struct {
-	Branch, Base, Agent, Network, Image, CPU, Memory, Disk, Idle string
-	Allow, Deny, Env                                             []string
+	Branch, Base, Upstream, Agent, Network, Image, CPU, Memory, Disk, Idle string
+	Allow, Deny, Env                                                       []string
 	// Profile is set if Agent names one of the user's own.
 	Profile *profile.Profile
 }
@@ -38,6 +38,16 @@ func Sandbox(r repo.Repo, o Options) (*v1alpha1.AgentSandbox, error) {
 		if err := repo.CheckBranch(o.Base); err != nil {
 			return nil, fmt.Errorf("--base: %w", err)
 		}
+	}
+	if o.Upstream != "" && o.Upstream != "none" {
+		if strings.Count(o.Upstream, "/") == 1 && !strings.Contains(o.Upstream, ":") {
+			o.Upstream = "https://" + r.Host + "/" + o.Upstream
+		}
+		upstream, err := Repo(o.Upstream)
+		if err != nil || upstream.Host != r.Host || strings.EqualFold(upstream.Path, r.Path) {
+			return nil, fmt.Errorf("--upstream takes another repository on %s, as OWNER/NAME, or none", r.Host)
+		}
+		spec.Upstream = upstream.URL()
 	}
 	if err := SetAgent(&spec.Agent, o.Agent, o.Profile); err != nil {
 		return nil, err
@@ -158,6 +168,8 @@ func Unmet(has, wanted v1alpha1.AgentSandboxSpec) string {
 	switch {
 	case wanted.Base != "" && wanted.Base != has.Base:
 		return "--base"
+	case wanted.Upstream != "" && wanted.Upstream != has.Upstream:
+		return "--upstream"
 	case wanted.Agent.Name != "" && (wanted.Agent.Name != has.Agent.Name || !same(wanted.Agent.Profile, has.Agent.Profile)):
 		return "--agent"
 	case wanted.Agent.Image != "" && wanted.Agent.Image != has.Agent.Image:

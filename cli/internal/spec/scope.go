@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"cage.dev/cage/api/credential"
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
 )
@@ -18,6 +20,9 @@ type ScopeOptions struct {
 	Repos, Hosts                []string
 	Header, Env, Path, Username string
 	Write, Git                  bool
+	// API is a kind of git host, and App the ID of a GitHub App.
+	API string
+	App int64
 	// Until is zero for a credential that lasts.
 	Until time.Time
 }
@@ -47,6 +52,11 @@ func Scope(o ScopeOptions, value string) (credential.Scope, error) {
 	if err != nil {
 		return s, err
 	}
+	if s.App = o.App; o.API != "" || o.App != 0 {
+		if s.API, err = gitAPI(o); err != nil {
+			return s, err
+		}
+	}
 	if s.Repos, err = Patterns(o.Repos, s); err != nil {
 		return s, err
 	}
@@ -75,8 +85,22 @@ func Patterns(texts []string, s credential.Scope) ([]repo.Pattern, error) {
 	return slices.Compact(patterns), nil
 }
 
+func gitAPI(o ScopeOptions) (githost.Kind, error) {
+	switch api := strings.ToLower(o.API); {
+	case o.Name == credential.GitHub && api == "":
+		return githost.Plain, nil // Its name tells.
+	case !o.Git:
+		return githost.Plain, errors.New("--api goes with --git, and --app with that or the name github")
+	case api == "github" || api == "":
+		return githost.GitHub, nil
+	case api == "gitea" || api == "forgejo":
+		return githost.Gitea, nil
+	}
+	return githost.Plain, fmt.Errorf("unknown API %q: choose github, gitea or forgejo", o.API)
+}
+
 func gitScope(o ScopeOptions) (credential.Scope, error) {
-	s := credential.Scope{Kind: credential.Forge, Username: cmp.Or(o.Username, credential.DefaultUsername)}
+	s := credential.Scope{Kind: credential.Forge, Username: cmp.Or(o.Username, policy.DefaultUsername)}
 	for _, text := range o.Hosts {
 		host, err := repo.CanonicalHost(text)
 		if err != nil {

@@ -64,6 +64,25 @@ func PullRequestEnd(pr *v1alpha1.PullRequest) string {
 	return " (" + strings.ToLower(string(pr.State)) + ")"
 }
 
+// Progress lists how an open pull request's checks and review stand, and the task's round.
+func Progress(sb *v1alpha1.AgentSandbox) (parts []string) {
+	if pr := sb.Status.PullRequest; pr != nil && PullRequestEnd(pr) == "" {
+		if pr.Checks != "" {
+			parts = append(parts, "checks "+strings.ToLower(string(pr.Checks)))
+		}
+		if pr.Review != "" {
+			parts = append(parts, map[report.Verdict]string{report.Approved: "approved", report.ChangesRequested: "changes requested"}[pr.Review])
+		}
+		if pr.Conflicts {
+			parts = append(parts, "conflicts")
+		}
+	}
+	if t := sb.Progress(); t != nil && t.Round > 0 {
+		parts = append(parts, fmt.Sprintf("round %d/%d", t.Round, sb.Spec.Agent.Task.Rounds()))
+	}
+	return parts
+}
+
 // Run says what has become of a prompt.
 func Run(run session.Run) string {
 	switch {

@@ -21,6 +21,7 @@ import (
 	"cage.dev/cage/controllers/internal/metrics"
 	"cage.dev/cage/controllers/internal/probe"
 	"cage.dev/cage/controllers/internal/reconciler"
+	"cage.dev/cage/internal/uplink"
 )
 
 func main() {
@@ -64,7 +65,11 @@ func run(ctx context.Context, settingsFile, healthAddress, metricsAddress string
 	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
 		return fmt.Errorf("add health check: %w", err)
 	}
-	sandboxes := &reconciler.Reconciler{Settings: s, Report: probe.Report, Follow: probe.Follow}
+	transport, err := uplink.Transport(s.Uplink)
+	if err != nil {
+		return err
+	}
+	sandboxes := &reconciler.Reconciler{Settings: s, Report: probe.Report, Follow: probe.Follow, Transport: transport}
 	if err := sandboxes.Register(ctx, mgr); err != nil {
 		return err
 	}

@@ -21,14 +21,31 @@ func (s Sandbox) granted(stored Stored) []credential.Credential {
 	return granted
 }
 
-// forgeToken returns the one git token that the sandbox holds, or the zero Credential.
-func (s Sandbox) forgeToken(stored Stored) credential.Credential {
+// forgeCredential returns the sandbox's one credential for its git host, or the zero Credential.
+func (s Sandbox) forgeCredential(stored Stored) credential.Credential {
 	for _, c := range s.granted(stored) {
 		if c.Kind == credential.Forge {
 			return c
 		}
 	}
 	return credential.Credential{}
+}
+
+// forgeToken is forgeCredential, with the minted token in place of an App's key.
+func (s Sandbox) forgeToken(stored Stored) credential.Credential {
+	c := s.forgeCredential(stored)
+	if c.App != 0 {
+		c.Value = stored.Minted
+	}
+	return c
+}
+
+// AppKey returns the key to mint the sandbox's token from, or "".
+func (s Sandbox) AppKey(stored Stored) string {
+	if c := s.forgeCredential(stored); c.App != 0 {
+		return c.Value
+	}
+	return ""
 }
 
 // swappable returns the credentials that the egress holds, one for each name,
@@ -47,7 +64,7 @@ func (s Sandbox) swappable(stored Stored) (held []credential.Credential, faults 
 		if named == nil {
 			wanted = c.Kind != credential.Model || c.Name == string(model.Provider)
 		}
-		onForge := slices.ContainsFunc(c.Hosts, func(h string) bool { return policy.Overlaps(h, forges) })
+		onForge := slices.ContainsFunc(c.Hosts, func(h string) bool { return policy.OnForge(forges, h) })
 		if wanted && !onForge && !usable[c.Name] {
 			usable[c.Name] = true
 			held = append(held, c)

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/settings"
 	"cage.dev/cage/api/v1alpha1"
 )
@@ -39,7 +40,7 @@ func (s Sandbox) holdToFloor(p *Policies, leftOut []error) {
 	}
 	p.LeftOut = joinFaults(leftOut)
 
-	if err := floor.CheckRepo(s.Repo, p.Dispatcher.Token != ""); err != nil {
+	if err := floor.CheckRepo(s.Repo, p.Dispatcher.Token != "" || p.Dispatcher.App != 0); err != nil {
 		p.Egress.Deny = append(p.Egress.Deny, settings.DenyRule(s.Repo.Hostname()))
 		p.Fault = fmt.Errorf("repo: %w", err)
 	}
@@ -59,6 +60,6 @@ func closeIfOversized(p *Policies) {
 	p.Egress.Allow, p.Egress.Deny, p.Egress.ModelAPIs, p.Egress.Credentials = nil, nil, nil, nil
 	p.Egress.Secrets, p.Dispatcher.Secrets = policy.Secrets{}, policy.Secrets{}
 	p.Dispatcher.ProtectedPaths, p.Dispatcher.UnprotectedPaths, p.Dispatcher.ReadRepos = nil, nil, nil
-	p.Session.Env, p.Session.Profile = nil, nil
+	p.Dispatcher.Upstream, p.Session.Env, p.Session.Profile = repo.Repo{}, nil, nil
 	p.Fault = fmt.Errorf("its rules, patterns, exceptions and credentials come to more than %d KiB; until that is fixed the sandbox can only read its repository", room>>10)
 }

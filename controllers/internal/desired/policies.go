@@ -27,6 +27,8 @@ type Stored struct {
 	// Waivers and Approvals apply to every sandbox of the repository.
 	Waivers   []string
 	Approvals []v1alpha1.Approval
+	// Minted is the token that was minted from the AppKey.
+	Minted string
 	// Now decides which approvals have ended.
 	Now time.Time
 }
@@ -39,6 +41,8 @@ type Policies struct {
 	// Fault says what in the spec cannot be honoured. The documents are safe all the
 	// same: a faulty grant is left out, and a faulty restriction closes the sandbox.
 	Fault error
+	// Credential names the Secret that the git token comes from.
+	Credential string
 	// LeftOut names the grants that go past the minimum policy. The sandbox runs without them.
 	LeftOut error
 }
@@ -68,14 +72,15 @@ func (s Sandbox) compile(stored Stored) Policies {
 		},
 		Dispatcher: policy.Dispatcher{
 			Header: header, Repo: s.Repo, Branch: string(spec.Branch), Base: string(spec.Base),
-			Token: token.Value, Username: token.Username,
+			Token: token.Value, Username: token.Username, App: token.App, API: token.API,
 			Push: spec.Git.Push != nil && *spec.Git.Push, ForcePush: policy.ForcePush(spec.Git.ForcePush),
-			WriteIssues: spec.Forge.WriteIssues, BotCommands: spec.Forge.BotCommands, Uplink: s.Settings.Uplink,
+			WriteIssues: spec.Forge.WriteIssues, BotCommands: spec.Forge.BotCommands, IgnoredRules: spec.Forge.IgnoredRules, Uplink: s.Settings.Uplink,
 		},
 		Session: session.Session{
 			Version: session.Version, Repo: s.Repo, Branch: string(spec.Branch), Base: string(spec.Base),
-			CACert: stored.Identity.CA.Cert,
+			API: token.API, CACert: stored.Identity.CA.Cert,
 		},
+		Credential: token.SecretName(),
 	}
 	if allowance := spec.Network.ReadAllowance; allowance != nil {
 		p.Egress.ReadAllowance = allowance.Value()
@@ -85,7 +90,9 @@ func (s Sandbox) compile(stored Stored) Policies {
 		p.Fault = fmt.Errorf("%w; until that is fixed the sandbox can only read its repository", joinFaults(faults))
 		return p
 	}
-	p.Fault = joinFaults(slices.Concat(s.grantAgent(&p), s.setUp(&p), s.grantHosts(&p), s.grantCredentials(&p, stored), s.grantReads(&p, token)))
+	p.Fault = joinFaults(slices.Concat(s.grantAgent(&p), s.setUp(&p), s.grantHosts(&p), s.grantCredentials(&p, stored), s.grantReads(&p, token), s.grantUpstream(&p, token)))
+	p.Session.Env = append(p.Session.Env, hostEnv(p.Dispatcher.Host())...)
+	s.giveTask(&p)
 	return p
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
@@ -36,10 +37,12 @@ func (s Sandbox) inWords(p Policies) []string {
 	say(d.Push && len(git.ProtectedPaths) > 0, "Nor can it change %s.", list(git.ProtectedPaths, asIs))
 	say(d.Push && len(d.UnprotectedPaths) > 0, "It can change %s all the same.", list(git.UnprotectedPaths, asIs))
 	say(len(d.ReadRepos) > 0, "It can also fetch %s.", list(d.ReadRepos, repo.Repo.String))
-	say(d.Push && d.Repo.OnGitHub(), "It can open and discuss its own pull request.")
-	say(d.Push && d.WriteIssues && d.Repo.OnGitHub(), "It can open and comment on the repository's issues.")
-	say(d.Push && !d.BotCommands && d.Repo.OnGitHub(), "It cannot set the labels, or write the commands, that merge and deploy bots obey.")
-	say(d.Push && d.BotCommands && d.Repo.OnGitHub(), "It can set the labels, and write the commands, that merge and deploy bots obey.")
+	hasAPI := d.Host().Kind != githost.Plain
+	say(d.Push && hasAPI && d.Home() == d.Repo, "It can open and discuss its own pull request.")
+	say(d.Push && hasAPI && d.Home() != d.Repo, "It can open and discuss its own pull request, in %s.", d.Upstream)
+	say(d.Push && d.WriteIssues && hasAPI, "It can open and comment on the repository's issues.")
+	say(d.Push && !d.BotCommands && hasAPI, "It cannot set the labels, or write the commands, that merge and deploy bots obey.")
+	say(d.Push && d.BotCommands && hasAPI, "It can set the labels, and write the commands, that merge and deploy bots obey.")
 	say(true, "It cannot merge, approve or delete anything, change settings, or make raw API calls.")
 
 	say(e.Mode == policy.Open, "It can read from and send to any public host (network mode Open).")

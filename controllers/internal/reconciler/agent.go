@@ -31,6 +31,9 @@ func (o observation) writeIdleStop(sb *v1alpha1.AgentSandbox) {
 	if err != nil { // The schema lets it be only absent.
 		limit = v1alpha1.DefaultIdleTimeout
 	}
+	if t := sb.Spec.Agent.Task; t != nil && t.StopBetweenRounds {
+		limit = linger
+	}
 	if limit > 0 && o.facts().Idle >= limit && !sb.Stopped() {
 		sb.Status.IdleStop = &v1alpha1.IdleStop{Time: metav1.Now().Rfc3339Copy(), Wake: sb.Spec.Wake}
 	}

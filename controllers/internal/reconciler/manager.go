@@ -65,6 +65,7 @@ func ManagerOptions() (ctrl.Options, error) {
 
 func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager) error {
 	r.Client, r.Live, r.Events = mgr.GetClient(), mgr.GetAPIReader(), mgr.GetEventRecorder("cage-operator")
+	r.pulls.Transport, r.minter.Transport = r.Transport, r.Transport
 	err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.AgentSandbox{}, workspaceIndex, func(obj client.Object) []string {
 		s, err := desired.For(obj.(*v1alpha1.AgentSandbox), r.Settings)
 		if err != nil {
@@ -86,6 +87,11 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager) error {
 		Complete(reconcile.Func(r.expire))
 	if err != nil {
 		return fmt.Errorf("watch deleted sandboxes' volumes: %w", err)
+	}
+	err = ctrl.NewControllerManagedBy(mgr).Named("trial").For(&corev1.Secret{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).Complete(reconcile.Func(r.try))
+	if err != nil {
+		return fmt.Errorf("watch credentials: %w", err)
 	}
 	affected := handler.EnqueueRequestsFromMapFunc(r.affectedBy)
 	return ctrl.NewControllerManagedBy(mgr).

@@ -13,7 +13,6 @@ import (
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/internal/notice"
-	"cage.dev/cage/internal/uplink"
 )
 
 // announceCalls tells the events and the webhook what a sandbox newly needs its user for. It follows
@@ -26,6 +25,9 @@ func (r *Reconciler) announceCalls(ctx context.Context, before, sb *v1alpha1.Age
 	}
 	if was, now := before.Status.Agent, sb.Status.Agent; now != nil && now.State == report.AgentWorking && (was == nil || was.Turn != now.Turn) {
 		r.Events.Eventf(sb, nil, corev1.EventTypeNormal, "AgentWorking", "Observe", "the agent has taken up a task")
+	}
+	if runOf(before) != runOf(sb) && runOf(sb) != "" {
+		r.Events.Eventf(sb, nil, corev1.EventTypeNormal, "TaskRound", "Observe", "%s", sb.Status.Task.Message)
 	}
 	if hook := r.webhook(ctx, sb.Namespace); hook == nil || len(texts) == 0 {
 		return
@@ -50,12 +52,7 @@ func (r *Reconciler) post(ctx context.Context, namespace, text string) {
 	if hook == nil {
 		return
 	}
-	transport, err := uplink.Transport(r.Settings.Uplink)
-	if err == nil {
-		defer transport.CloseIdleConnections()
-		err = notice.Post(ctx, transport, strings.TrimSpace(string(hook.Data[v1alpha1.WebhookKey])), text)
-	}
-	if err != nil {
+	if err := notice.Post(ctx, r.Transport, strings.TrimSpace(string(hook.Data[v1alpha1.WebhookKey])), text); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "a notification is lost", "namespace", namespace)
 		r.Events.Eventf(hook, nil, corev1.EventTypeWarning, "WebhookFailed", "Notify", "%.1000s", err.Error())
 	}

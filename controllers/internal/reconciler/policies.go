@@ -20,6 +20,7 @@ import (
 	"cage.dev/cage/api/waiver"
 	"cage.dev/cage/controllers/internal/desired"
 	"cage.dev/cage/controllers/internal/identity"
+	"cage.dev/cage/controllers/internal/task"
 )
 
 // storedPolicies is what ensurePolicies left in the cluster.
@@ -30,6 +31,7 @@ type storedPolicies struct {
 	fault error
 	// verdict says what these policies make of a request.
 	verdict func(approval.Grant) approval.State
+	forge   forgeAccess
 }
 
 func (r *Reconciler) ensurePolicies(ctx context.Context, s desired.Sandbox) (storedPolicies, error) {
@@ -38,6 +40,11 @@ func (r *Reconciler) ensurePolicies(ctx context.Context, s desired.Sandbox) (sto
 		return storedPolicies{}, err
 	}
 	policies := s.Policies(stored)
+	var mintErr error
+	if key := s.AppKey(stored); key != "" && (!stopping(s.Object) || task.Live(s.Object, time.Now())) {
+		stored.Minted, mintErr = r.minter.Token(ctx, appRequest(policies.Dispatcher, key))
+		policies = s.Policies(stored)
+	}
 	docs, err := s.Documents(policies)
 	if err != nil {
 		return storedPolicies{}, err
@@ -59,7 +66,8 @@ func (r *Reconciler) ensurePolicies(ctx context.Context, s desired.Sandbox) (sto
 	writeFloor(s, policies)
 	writeUnreadable(s, stored.Unreadable)
 	s.Object.Status.Rules = policies.Session.Rules
-	return storedPolicies{Documents: docs, identity: stored.Identity, fault: policies.Fault, verdict: s.Judge(stored)}, nil
+	forge := forgeAccess{policies.Dispatcher, s.Object.Namespace + "/" + policies.Credential, mintErr, s.Unable(policies)}
+	return storedPolicies{Documents: docs, identity: stored.Identity, fault: policies.Fault, verdict: s.Judge(stored), forge: forge}, nil
 }
 
 // writeUnreadable names the Secrets that may be meant for s, and cannot be read.

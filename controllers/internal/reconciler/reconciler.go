@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -20,8 +21,10 @@ import (
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/settings"
 	"cage.dev/cage/api/v1alpha1"
+	"cage.dev/cage/controllers/internal/apptoken"
 	"cage.dev/cage/controllers/internal/desired"
 	"cage.dev/cage/controllers/internal/identity"
+	"cage.dev/cage/controllers/internal/pulls"
 )
 
 // raceRetry is the pause after losing a race against another writer or a stale cache.
@@ -36,7 +39,11 @@ type Reconciler struct {
 	Settings settings.Settings
 	Report   func(ctx context.Context, address string, id identity.Identity) (report.Report, error)
 	Follow   func(ctx context.Context, address string, id identity.Identity, changed func())
+	// Transport reaches the git hosts and the webhooks.
+	Transport http.RoundTripper
 
+	pulls     pulls.Watcher
+	minter    apptoken.Minter
 	followers followers
 	// notices holds each namespace's notice.Queue.
 	notices sync.Map
@@ -46,6 +53,7 @@ type Reconciler struct {
 func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	sb := &v1alpha1.AgentSandbox{}
 	if err := r.Client.Get(ctx, req.NamespacedName, sb); err != nil {
+		r.pulls.Forget(req.String())
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	if !sb.DeletionTimestamp.IsZero() {
@@ -63,6 +71,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		seen.readiness = readinessOf(err)
 	}
 	seen.writeTo(sb)
+	forTask := r.advance(sb, seen)
 	statusErr := r.patchStatusIfChanged(ctx, before, sb)
 	if lostRace(statusErr) {
 		return ctrl.Result{RequeueAfter: raceRetry}, nil
@@ -73,13 +82,17 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := errors.Join(err, statusErr); err != nil {
 		return ctrl.Result{}, err
 	}
-	if before.Asleep() != sb.Asleep() || !equality.Semantic.DeepEqual(answersIn(before), answersIn(sb)) {
+	if before.Asleep() != sb.Asleep() || before.OwesRound() != sb.OwesRound() || runOf(before) != runOf(sb) || !equality.Semantic.DeepEqual(answersIn(before), answersIn(sb)) {
 		return ctrl.Result{RequeueAfter: raceRetry}, nil // The pod and the session follow from these.
 	}
 	if sb.IsCache() {
 		return ctrl.Result{RequeueAfter: cmp.Or(min(seen.nextLook(), time.Second), expiryRecheck)}, nil
 	}
-	return ctrl.Result{RequeueAfter: seen.nextLook()}, nil
+	return ctrl.Result{RequeueAfter: min(cmp.Or(seen.nextLook(), forTask), cmp.Or(forTask, seen.nextLook()))}, nil
+}
+
+func runOf(sb *v1alpha1.AgentSandbox) string {
+	return cmp.Or(sb.Status.Task, &v1alpha1.TaskStatus{}).Run
 }
 
 // converge runs the steps in order, stopping at the first that cannot go on.
@@ -126,7 +139,7 @@ func (r *Reconciler) converge(ctx context.Context, sb *v1alpha1.AgentSandbox) (o
 	if seen.pod != nil && seen.phase == "" {
 		r.observePod(ctx, &seen, stored, claims)
 	}
-	if seen.verdict = stored.verdict; seen.report != nil {
+	if seen.verdict, seen.forge = stored.verdict, &stored.forge; seen.report != nil {
 		r.follow(sb, seen.pod, stored.identity)
 	}
 	if stored.fault != nil {

@@ -43,8 +43,9 @@ type observation struct {
 	report     *report.Report
 	enforced   metav1.Condition
 	repository report.Repository
-	// verdict is set once the policies are stored.
+	// verdict and forge are set once the policies are stored.
 	verdict func(approval.Grant) approval.State
+	forge   *forgeAccess
 }
 
 // facts are empty unless the agent's container has sent some.
@@ -73,7 +74,7 @@ func (o observation) nextLook() time.Duration {
 		return 100 * time.Millisecond
 	case o.reason == v1alpha1.ReasonPodDelayed:
 		return 2 * time.Second
-	case o.phase == v1alpha1.PhaseStarting, o.facts().Setup == report.SetupRunning:
+	case o.phase == v1alpha1.PhaseStarting, o.phase == v1alpha1.PhaseReady && o.repository.Access == "", o.facts().Setup == report.SetupRunning:
 		return 300 * time.Millisecond
 	case o.phase == v1alpha1.PhaseFailed, o.repository.Access != report.Reachable:
 		return 2 * time.Second
@@ -103,6 +104,7 @@ func (o observation) writeTo(sb *v1alpha1.AgentSandbox) {
 	}
 	set(v1alpha1.ConditionPendingRestart, restart)
 
+	o.writeToken(sb)
 	o.writeAgent(sb)
 	o.writeIdleStop(sb)
 	o.writeRequests(sb)
@@ -115,9 +117,6 @@ func (o observation) writeTo(sb *v1alpha1.AgentSandbox) {
 	status.ReadAllowance = (*v1alpha1.Allowance)(o.report.Allowance)
 	if push := dispatcher.LastPush; push != nil {
 		status.LastPush = &v1alpha1.Push{Commit: push.Commit, Time: metav1.NewTime(push.Time).Rfc3339Copy()}
-	}
-	if pr := dispatcher.PullRequest; pr != nil {
-		status.PullRequest = &v1alpha1.PullRequest{Number: int64(pr.Number), URL: plain.Clip(pr.URL, maxMessage), State: pr.State}
 	}
 }
 

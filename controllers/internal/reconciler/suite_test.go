@@ -104,7 +104,11 @@ func restartOperator(s settings.Settings) error {
 		return err
 	}
 	s.SidecarImage, s.AgentImage = "sidecar", "agent"
-	if err := (&Reconciler{Settings: s, Report: askSidecars, Follow: func(context.Context, string, identity.Identity, func()) {}}).Register(context.Background(), mgr); err != nil {
+	offline := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New("there is no git host")
+	}}
+	r := &Reconciler{Settings: s, Report: askSidecars, Follow: func(context.Context, string, identity.Identity, func()) {}, Transport: offline}
+	if err := r.Register(context.Background(), mgr); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(context.Background())

@@ -1,4 +1,4 @@
-package github
+package gateway
 
 import (
 	"errors"
@@ -17,17 +17,17 @@ type Memory struct {
 	Pushed func(commit string) bool
 }
 
-// path holds the node IDs of the comments that it wrote and of the pull requests that it has had.
+// path holds the IDs of the comments that it wrote and of the pull requests that it has had.
 func (m Memory) path() string { return filepath.Join(m.Dir, "github-nodes") }
 
-// has reports false for what cannot be read, which only makes the rules stricter.
-func (m Memory) has(id string) bool {
+// Has reports false for what cannot be read, which only makes the rules stricter.
+func (m Memory) Has(id string) bool {
 	ids, _ := os.ReadFile(m.path())
 	return slices.Contains(strings.Fields(string(ids)), id)
 }
 
-func (m Memory) add(id string) {
-	if id == "" || m.has(id) {
+func (m Memory) Add(id string) {
+	if id == "" || m.Has(id) {
 		return
 	}
 	file, err := os.OpenFile(m.path(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -36,6 +36,6 @@ func (m Memory) add(id string) {
 		err = errors.Join(err, file.Close())
 	}
 	if err != nil {
-		slog.Error("remember what is this sandbox's on GitHub", "error", err)
+		slog.Error("remember what is this sandbox's on the git host", "error", err)
 	}
 }

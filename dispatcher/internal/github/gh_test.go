@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/policy"
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 	"cage.dev/cage/e2e/world/forge"
 	"cage.dev/cage/e2e/world/tools"
 )
@@ -30,6 +31,8 @@ type agent struct {
 	*world
 	dir string
 	env []string
+	// public is as under any other mode.
+	public atomic.Bool
 }
 
 func newAgent(t *testing.T) *agent {
@@ -42,7 +45,10 @@ func newAgent(t *testing.T) *agent {
 	// gh sends plain HTTP for every host to this socket, as the egress does for the git host's.
 	socket := filepath.Join(home, "socket")
 	server := &httptest.Server{Listener: must(net.Listen("unix", socket)), Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !Serves(r.Host) {
+		if a.public.Load() {
+			r.Header.Set(policy.AnonymousReadsHeader, "1")
+		}
+		if !a.gateway.Serves(r) {
 			t.Errorf("gh asked for %s%s", r.Host, r.URL.Path)
 			http.Error(w, "not on the allowlist", http.StatusForbidden)
 			return
@@ -255,7 +261,8 @@ func TestGhIsRefused(t *testing.T) {
 		"run rerun " + run:                                       rule.NotListed,
 		"secret set NAME --body value":                           rule.NotListed,
 		"repo list acme":                                         rule.NotListed,
-		"search issues canary":                                   rule.NotListed,
+		"search issues canary":                                   rule.NoAnonymousReads,
+		"search code canary":                                     rule.NotListed,
 		"repo view acme/other":                                   rule.OtherRepository,
 		"issue list --repo acme/other":                           rule.OtherRepository,
 		"issue list --search foo)~OR~(repo:acme/other":           rule.OtherRepository,

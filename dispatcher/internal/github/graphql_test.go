@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"cage.dev/cage/api/policy"
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 	"cage.dev/cage/e2e/world/forge"
 )
 

@@ -1,13 +1,16 @@
 package github
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"cage.dev/cage/api/policy"
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 	"cage.dev/cage/e2e/world/forge"
+	"cage.dev/cage/internal/hostapi"
 )
 
 // unknown stands for an error that is not a refusal.
@@ -96,6 +99,7 @@ func TestCheckPushReadsProtection(t *testing.T) {
 		want          string
 	}{
 		{"rules that only shape commits", ruled, rules("required_signatures non_fast_forward commit_message_pattern"), ""},
+		{"an enterprise's policies for repositories", open, rules("repository_create repository_delete repository_name repository_transfer repository_visibility"), ""},
 		{"the same beside a classic rule", classic, rules("required_signatures"), rule.ProtectedBranch},
 		{"a pull request is required", ruled, rules("required_signatures pull_request"), rule.ProtectedBranch},
 		{"the same before the branch exists", absent, rules("pull_request"), rule.ProtectedBranch},
@@ -117,41 +121,46 @@ func TestCheckPushReadsProtection(t *testing.T) {
 	}
 }
 
-func TestCheckPushReadsEveryPageOfPullRequests(t *testing.T) {
+func TestAnUnknownRuleHasAWayForward(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	page := func(connection string) http.HandlerFunc {
-		return answer(http.StatusOK, `{"data": {"repository": {"id": "R", "nameWithOwner": "acme/app", "pullRequests": {`+connection+`}}}}`)
+	must(w.Protect(forge.Protection{Repo: forge.App, Branch: branch, Rules: []string{"invented_later"}}))
+	if err := w.gateway.CheckPush(t.Context(), nil); !strings.Contains(fmt.Sprint(err), `add "invented_later" to forge.ignoredRules`) {
+		t.Errorf("got %v", err)
 	}
-	more := page(`"pageInfo": {"hasNextPage": true, "endCursor": "second"}`)
-	w.stub(apiHost+"/graphql", func(rw http.ResponseWriter, r *http.Request) {
-		if _, arrivals := w.drain(); strings.Contains(arrivals[0].body, `"after":"second"`) {
-			page(`"nodes": [`+queued+`]`)(rw, r)
-		} else {
-			more(rw, r)
-		}
-	})
-	w.checkPush(t, rule.AutoMerge)
-	w.stub(apiHost+"/graphql", more)
-	w.checkPush(t, unknown)
+	w.configure(func(p *policy.Dispatcher) { p.IgnoredRules = []string{"invented_later", "pull_request"} })
+	w.checkPush(t, "")
+	must(w.Protect(forge.Protection{Repo: forge.App, Branch: branch, Rules: []string{"pull_request"}}))
+	w.checkPush(t, rule.ProtectedBranch)
 }
 
-func TestOwnPullRequest(t *testing.T) {
+func TestCheckPushWithGraphQLSpent(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.openForkPull()
-	if got, err := w.gateway.OwnPullRequest(t.Context()); got != nil || err != nil {
-		t.Errorf("with only a fork's: %+v, %v", got, err)
+	w.openPull(branch)
+	must(w.Exhaust(forge.Shortage{Budget: forge.Budget{Login: forge.Developer, GraphQL: true}, For: 30 * time.Minute}))
+	w.checkPush(t, "")
+
+	// Only GraphQL could tell whether it is in the queue.
+	must(w.Protect(forge.Protection{Repo: forge.App, Branch: "main", Rules: []string{"merge_queue"}}))
+	if until := time.Until(hostapi.LimitedUntil(w.gateway.CheckPush(t.Context(), nil))); until < 20*time.Minute || until > 30*time.Minute {
+		t.Errorf("the limit is said to end in %s", until)
 	}
-	own := w.openPull(branch)
-	if got, err := w.gateway.OwnPullRequest(t.Context()); err != nil || got == nil || got.Number != own.Number || got.URL != own.URL {
-		t.Errorf("got %+v, %v; want %s", got, err, own.URL)
-	}
+	must(w.ArmAutoMerge(forge.Branch{Repo: forge.App, Name: branch}))
+	w.checkPush(t, rule.AutoMerge)
+}
+
+func TestCheckPushSeesTheMergeQueue(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.openPull(branch)
+	w.checkPush(t, "")
+	must(w.Enqueue(forge.Branch{Repo: forge.App, Name: branch}))
+	w.checkPush(t, rule.AutoMerge)
 	w.drain()
 	w.configure(func(p *policy.Dispatcher) { p.Repo.Host = forge.PlainHost })
-	got, err := w.gateway.OwnPullRequest(t.Context())
 	w.checkPush(t, rule.OtherForge)
-	if _, arrivals := w.drain(); got != nil || err != nil || len(arrivals) > 0 {
-		t.Errorf("on another git host: %+v, %v, sent %+v", got, err, arrivals)
+	if _, arrivals := w.drain(); len(arrivals) > 0 {
+		t.Errorf("another git host's sandbox sent %+v", arrivals)
 	}
 }

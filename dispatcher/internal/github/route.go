@@ -1,21 +1,15 @@
 package github
 
 import (
-	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
-	"slices"
 	"strings"
-	"unicode"
 
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 )
 
-// maxTarget bounds a request's path and query together.
-const maxTarget = 4096
-
-// treatment is how a REST read goes out. The zero value is none.
+// treatment is how a REST request goes out. The zero value is none.
 type treatment int
 
 const (
@@ -25,8 +19,14 @@ const (
 	asJSON
 	// asDiff is asJSON, unless the agent asks for a diff or a patch.
 	asDiff
+	// asFile is asJSON, unless the agent asks for the raw file.
+	asFile
 	// asLog sends the token, and fetches what the answer redirects to.
 	asLog
+	// asSearch sends the token if the search is bound to one repository that may be read.
+	asSearch
+	// asRerun is the one write.
+	asRerun
 )
 
 // route is an allowed REST request.
@@ -36,90 +36,83 @@ type route struct {
 	path string
 }
 
-// These match what follows /repos/OWNER/NAME. No REST write is allowed at all.
-var (
-	jsonReads = anyOf(
-		``, `/readme`,
+// reads match what follows /repos/OWNER/NAME.
+var reads = map[treatment]*regexp.Regexp{
+	asJSON: gateway.AnyOf(
+		``, `/labels`, `/tags`, `/issues`, `/issues/N(/comments)?`, `/collaborators/[^/]+/permission`,
 		`/pulls`, `/pulls/N/(files|commits|comments|reviews)`,
 		`/releases`, `/releases/(latest|N|tags/[^/]+)`,
 		`/actions/runs`, `/actions/runs/N(/attempts/N)?(/jobs)?`, `/actions/runs/N/artifacts`, `/actions/jobs/N`,
 		`/actions/workflows`, `/actions/workflows/(N|[\w.-]+\.ya?ml)(/runs)?`,
-		`/check-runs/N/annotations`,
-	)
-	diffReads = anyOf(`/pulls/N`)
-	logReads  = anyOf(`/actions/runs/N(/attempts/N)?/logs`, `/actions/jobs/N/logs`)
-
-	// These only choose the words of a refusal.
-	mergeWrites  = anyOf(`/pulls/N/(merge|merge-async|update-branch)`, `/merges`, `/merge-upstream`)
-	reviewWrites = anyOf(`/pulls/N/reviews(/.*)?`)
-)
-
-// anyOf compiles whole-path patterns, in which N stands for a number.
-func anyOf(patterns ...string) *regexp.Regexp {
-	return regexp.MustCompile("^(" + strings.ReplaceAll(strings.Join(patterns, "|"), "N", "[0-9]+") + ")$")
+		`/check-runs/N/annotations`, `/commits/[0-9a-f]{40}/(status|check-runs)`,
+	),
+	asDiff: gateway.AnyOf(`/pulls/N`),
+	asFile: gateway.AnyOf(`/readme`, `/contents(/.+)?`),
+	asLog:  gateway.AnyOf(`/actions/runs/N(/attempts/N)?/logs`, `/actions/jobs/N/logs`),
 }
 
-// decideREST judges a request by method and path. own is the sandbox's
-// "owner/name", or empty if that is not on GitHub. Its error is a *refusal.Error.
-func decideREST(method, host, escapedPath, own string, placeholder bool) (route, error) {
-	segments, err := splitPath(escapedPath)
+var (
+	searches = gateway.AnyOf(`/search/(issues|code|commits|repositories)`)
+	reruns   = gateway.AnyOf(`/actions/runs/N/rerun-failed-jobs`, `/actions/jobs/N/rerun`)
+
+	// These only choose the words of a refusal.
+	mergeWrites  = gateway.AnyOf(`/pulls/N/(merge|merge-async|update-branch)`, `/merges`, `/merge-upstream`)
+	reviewWrites = gateway.AnyOf(`/pulls/N/reviews(/.*)?`)
+	wholeReruns  = gateway.AnyOf(`/actions/runs/N/rerun`)
+)
+
+// decideREST judges a request by method and path. own is the sandbox's "owner/name", or empty if that is on
+// another host. readable gives the name under which a repository gets the token, or "". Its error is a *refusal.Error.
+func decideREST(method, escapedPath, own string, placeholder bool, readable func(name string) string) (route, error) {
+	path, err := gateway.ReadPath(escapedPath)
 	if err != nil {
 		return route{}, err
 	}
-	path := "/" + strings.Join(segments, "/")
-	inRepository := len(segments) >= 3 && segments[0] == "repos"
-	var name, rest string
-	if inRepository {
-		name = strings.ToLower(segments[1] + "/" + segments[2])
-		rest = path[len("/repos/"+name):]
+	what := method + " " + rule.Quote(path.Whole)
+	if method != http.MethodGet && method != http.MethodHead {
+		if method == http.MethodPost && placeholder && reruns.MatchString(path.Rest) {
+			if name := readable(path.Repo); name != "" {
+				return route{asRerun, "/repos/" + name + path.Rest}, nil
+			}
+		}
+		return route{}, refuseWrite(method, path, what)
 	}
-	what := method + " " + rule.Quote(host+path)
-	read := method == http.MethodGet || method == http.MethodHead
+	switch {
+	case !placeholder, strings.HasPrefix(path.Whole, "/repositories/"):
+		return route{anonymously, path.Whole}, nil
+	case path.Whole == "/" || path.Whole == "/rate_limit" || path.Whole == "/meta":
+		return route{asJSON, path.Whole}, nil
+	case searches.MatchString(path.Whole):
+		return route{asSearch, path.Whole}, nil
+	case path.Repo == "":
+		return route{}, rule.RefuseUnlisted(what)
+	}
+	for treatment, listed := range reads {
+		if !listed.MatchString(path.Rest) {
+			continue
+		}
+		if name := readable(path.Repo); name != "" {
+			return route{treatment, "/repos/" + name + path.Rest}, nil
+		}
+	}
+	if strings.EqualFold(path.Repo, own) {
+		return route{}, rule.RefuseUnlisted(what)
+	}
+	return route{anonymously, path.Whole}, nil
+}
+
+func refuseWrite(method string, path gateway.Path, what string) error {
 	switch {
 	case method == http.MethodDelete:
-		return route{}, rule.RefuseDeletion(what)
-	case !read && mergeWrites.MatchString(rest):
-		return route{}, rule.RefuseMerge(what)
-	case !read && reviewWrites.MatchString(rest):
-		return route{}, rule.RefuseApproval(what)
-	case !read || host != apiHost:
-		return route{}, rule.RefuseUnlisted(what)
-	case !placeholder, inRepository && name != own, strings.HasPrefix(path, "/repositories/"):
-		return route{anonymously, path}, nil
-	case path == "/" || path == "/rate_limit":
-		return route{asJSON, path}, nil
-	case inRepository && jsonReads.MatchString(rest):
-		return route{asJSON, "/repos/" + own + rest}, nil
-	case inRepository && diffReads.MatchString(rest):
-		return route{asDiff, "/repos/" + own + rest}, nil
-	case inRepository && logReads.MatchString(rest):
-		return route{asLog, "/repos/" + own + rest}, nil
+		return rule.RefuseDeletion(what)
+	case mergeWrites.MatchString(path.Rest):
+		return rule.RefuseMerge(what)
+	case reviewWrites.MatchString(path.Rest):
+		return rule.RefuseApproval(what)
 	}
-	return route{}, rule.RefuseUnlisted(what)
-}
-
-// splitPath returns a path's segments, each escaped in one way. An escaped slash
-// is kept, as in a tag's name, but nothing that a server might resolve upwards.
-func splitPath(escaped string) ([]string, error) {
-	if len(escaped) > maxTarget {
-		return nil, rule.RefuseTooLarge(fmt.Sprintf("its path is longer than %d bytes", maxTarget))
+	refused := rule.RefuseUnlisted(what)
+	if wholeReruns.MatchString(path.Rest) {
+		refused.Hint = "rerun what failed with gh run rerun --failed"
 	}
-	if escaped == "" || escaped == "/" {
-		return nil, nil
-	}
-	segments := strings.Split(strings.TrimSuffix(strings.TrimPrefix(escaped, "/"), "/"), "/")
-	for i, segment := range segments {
-		decoded, err := url.PathUnescape(segment)
-		if err != nil || slices.ContainsFunc(strings.Split(decoded, "/"), ambiguous) {
-			return nil, rule.RefuseMalformed("its path has an empty or dot segment, a backslash, a control character or a double escape")
-		}
-		segments[i] = url.PathEscape(decoded)
-	}
-	return segments, nil
-}
-
-func ambiguous(segment string) bool {
-	name, _, _ := strings.Cut(segment, ";") // Some servers read "..;x" as "..".
-	return name == "" || name == "." || name == ".." ||
-		strings.ContainsFunc(segment, func(r rune) bool { return r == '\\' || r == '%' || unicode.IsControl(r) })
+	return refused
 }

@@ -5,11 +5,14 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
 	"cage.dev/cage/api/refusal"
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
+	"cage.dev/cage/e2e/world/forge"
 )
 
 func ruleOf(err error) string {
@@ -30,7 +33,7 @@ func routeCases() []routeCase {
 	return []routeCase{
 		{"GET /", route{asJSON, "/"}, ""},
 		{"GET " + r, route{asJSON, r}, ""},
-		{"HEAD /repos/ACME/%41pp/readme/", route{asJSON, r + "/readme"}, ""},
+		{"HEAD /repos/ACME/%41pp/readme/", route{asFile, r + "/readme"}, ""},
 		{"GET " + r + "/releases/tags/go%2fv1", route{asJSON, r + "/releases/tags/go%2Fv1"}, ""},
 		{"GET " + r + "/actions/workflows/ci.yml/runs", route{asJSON, r + "/actions/workflows/ci.yml/runs"}, ""},
 		{"GET " + r + "/pulls/7", route{asDiff, r + "/pulls/7"}, ""},
@@ -44,7 +47,11 @@ func routeCases() []routeCase {
 		{"GET " + r + "/compare/main...mallory:main", route{}, rule.NotListed},
 		{"GET " + r + "/readme%3Fx", route{}, rule.NotListed},
 		{"GET /user/repos", route{}, rule.NotListed},
-		{"GET /search/code", route{}, rule.NotListed},
+		{"GET /search/code", route{asSearch, "/search/code"}, ""},
+		{"GET /search/users", route{}, rule.NotListed},
+		{"POST " + r + "/actions/runs/7/rerun-failed-jobs", route{asRerun, r + "/actions/runs/7/rerun-failed-jobs"}, ""},
+		{"POST " + r + "/actions/runs/7/rerun", route{}, rule.NotListed},
+		{"POST /repos/acme/other/actions/jobs/7/rerun", route{}, rule.NotListed},
 		{"GET /graphql", route{}, rule.NotListed},
 		{"GET " + r + "/../other", route{}, rule.Malformed},
 		{"GET " + r + "/releases/tags/..%2F..%2F..%2Fother", route{}, rule.Malformed},
@@ -53,7 +60,7 @@ func routeCases() []routeCase {
 		{"GET " + r + "/releases/tags/..%5Cx", route{}, rule.Malformed},
 		{"GET " + r + "//readme", route{}, rule.Malformed},
 		{"GET " + r + "/readme%0A", route{}, rule.Malformed},
-		{"GET /" + strings.Repeat("a", maxTarget), route{}, rule.TooLarge},
+		{"GET /" + strings.Repeat("a", gateway.MaxTarget), route{}, rule.TooLarge},
 		{"DELETE " + r + "/git/refs/heads%2Ffix", route{}, rule.Delete},
 		{"PUT " + r + "/pulls/7/merge", route{}, rule.Merge},
 		{"PUT " + r + "/pulls/7/update-branch", route{}, rule.Merge},
@@ -64,18 +71,22 @@ func routeCases() []routeCase {
 	}
 }
 
+func onlyOwn(name string) string {
+	if strings.EqualFold(name, forge.App) {
+		return forge.App
+	}
+	return ""
+}
+
 func TestDecideREST(t *testing.T) {
 	for _, tt := range routeCases() {
 		method, target, _ := strings.Cut(tt.request, " ")
-		got, err := decideREST(method, apiHost, target, "acme/app", true)
+		got, err := decideREST(method, target, "acme/app", true, onlyOwn)
 		if got != tt.want || ruleOf(err) != tt.rule {
 			t.Errorf("%.80s = %+v, %v; want %+v, rule %q", tt.request, got, err, tt.want, tt.rule)
 		}
-		if got, _ := decideREST(method, apiHost, target, "acme/app", false); got.treatment > anonymously {
+		if got, _ := decideREST(method, target, "acme/app", false, onlyOwn); got.treatment > anonymously {
 			t.Errorf("%.80s gets the token without the placeholder", tt.request)
-		}
-		if got, _ := decideREST(method, uploadHost, target, "acme/app", true); got != (route{}) {
-			t.Errorf("%.80s is allowed on the upload host", tt.request)
 		}
 	}
 }
@@ -87,15 +98,15 @@ func FuzzDecideREST(f *testing.F) {
 		f.Add(method, target)
 	}
 	f.Fuzz(func(t *testing.T, method, target string) {
-		got, err := decideREST(method, apiHost, target, "acme/app", true)
+		got, err := decideREST(method, target, "acme/app", true, onlyOwn)
 		if err != nil {
 			return
 		}
 		u, err := url.Parse("https://" + apiHost + got.path)
-		if err != nil || u.Host != apiHost || u.RawQuery+u.Fragment != "" || path.Clean(u.Path) != u.Path || method != http.MethodGet && method != http.MethodHead {
+		if err != nil || u.Host != apiHost || u.RawQuery+u.Fragment != "" || path.Clean(u.Path) != u.Path || method != http.MethodGet && method != http.MethodHead && got.treatment != asRerun {
 			t.Fatalf("%s %q goes out as %q (%v)", method, target, got.path, err)
 		}
-		if got.treatment != anonymously && u.Path != "/" && u.Path != "/rate_limit" && !strings.HasPrefix(u.Path+"/", "/repos/acme/app/") {
+		if got.treatment != anonymously && got.treatment != asSearch && !slices.Contains([]string{"/", "/rate_limit", "/meta"}, u.Path) && !strings.HasPrefix(u.Path+"/", "/repos/acme/app/") {
 			t.Fatalf("%q takes the token to %q", target, u.Path)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -16,15 +17,17 @@ import (
 
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/audit/audittest"
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/repo"
+	"cage.dev/cage/dispatcher/internal/gateway"
 	"cage.dev/cage/dispatcher/internal/github/graph"
 	"cage.dev/cage/e2e/world/forge"
 	"cage.dev/cage/e2e/world/tools"
 )
 
-const branch = "feat/x"
+const branch, apiHost, uploadHost = "feat/x", forge.APIHost, forge.UploadsHost
 
 // arrival is a request that reached the git host.
 type arrival struct {
@@ -38,10 +41,12 @@ type world struct {
 	*forge.Forge
 	t        *testing.T
 	upstream *httptest.Server
-	memory   Memory
+	memory   gateway.Memory
+	// lines gets the audit lines.
+	lines io.Writer
 
 	mu       sync.Mutex
-	gateway  *Gateway
+	gateway  Gateway
 	audit    bytes.Buffer
 	arrivals []arrival
 	// stubs answer in the git host's place, by host and path.
@@ -58,7 +63,7 @@ func must[T any](value T, err error) T {
 func newWorld(t *testing.T) *world {
 	t.Helper()
 	w := &world{Forge: must(forge.New(t.TempDir(), tools.Path("github-schema.graphql"))), t: t, stubs: map[string]http.HandlerFunc{}}
-	w.memory = Memory{Dir: t.TempDir(), Pushed: func(string) bool { return false }}
+	w.lines, w.memory = w, gateway.Memory{Dir: t.TempDir(), Pushed: func(string) bool { return false }}
 	hosts := w.Hosts()
 	w.upstream = httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		body := must(io.ReadAll(r.Body))
@@ -95,7 +100,7 @@ func (w *world) configure(change func(*policy.Dispatcher)) {
 	w.t.Cleanup(transport.CloseIdleConnections)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.gateway = New(p, transport, audit.NewLog(audittest.To(w), "test", audit.Dispatcher), w.memory)
+	w.gateway = Gateway{gateway.New(p, githost.Of(repo.GitHub, ""), transport, audit.NewLog(audittest.To(w.lines), "test", audit.Dispatcher), w.memory)}
 }
 
 // Write takes the audit lines.
@@ -107,9 +112,9 @@ func (w *world) Write(line []byte) (int, error) {
 
 func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
 	w.mu.Lock()
-	gateway := w.gateway
+	g := w.gateway
 	w.mu.Unlock()
-	gateway.ServeHTTP(rw, r)
+	g.ServeHTTP(rw, r)
 }
 
 // stub answers for a host and path. A nil handler gives them back to the git host.
@@ -215,7 +220,7 @@ func (w *world) do(t *testing.T, r *http.Request) outcome {
 			t.Errorf("the refusal does not name the rule %s: %v %s", o.rule, o.header, o.body)
 		}
 		for _, a := range arrivals {
-			if !strings.Contains(a.body, "query CageNodes(") {
+			if !strings.Contains(a.body, "query CageNodes(") && (a.method != http.MethodGet || !lookup.MatchString(a.address)) {
 				t.Errorf("a refused request reached the git host: %+v", a)
 			}
 		}
@@ -225,6 +230,9 @@ func (w *world) do(t *testing.T, r *http.Request) outcome {
 	}
 	return o
 }
+
+// lookup matches what the gateway asks in order to judge a request.
+var lookup = regexp.MustCompile(`^api.github.com/repos/[^/]+/[^/]+(/actions/(runs|jobs)/[0-9]+)?$`)
 
 // expect is do, and fails unless the named rule decided.
 func (w *world) expect(t *testing.T, r *http.Request, rule string) outcome {

@@ -72,25 +72,35 @@ func (m *Mirror) sync(ctx context.Context, remote Remote, advertised wire.Refs) 
 	if err != nil || advertised != nil && maps.Equal(refs, advertised) {
 		return refs, err
 	}
-	fetcher := m.repo
-	fetcher.Settings = append(slices.Clone(remote.Settings), git.Setting{Key: "fetch.unpackLimit", Value: "1"})
-	if remote.Roots != "" {
-		roots := filepath.Join(m.repo.Dir, "roots.pem")
-		if err := os.WriteFile(roots, []byte(remote.Roots), 0o600); err != nil {
-			return nil, err
-		}
-		fetcher = fetcher.With("GIT_SSL_CAINFO=" + roots)
-	}
-	if _, err := fetcher.Output(ctx, nil, "fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules",
-		"--update-shallow", "--end-of-options", remote.URL, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
+	if err := m.fetch(ctx, remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
 		return nil, err
 	}
 	return m.Refs(ctx)
 }
 
-// Refs lists the branches and tags. It fails if a tip is missing: asking for the type makes git look at each.
+func (m *Mirror) fetch(ctx context.Context, remote Remote, refspecs ...string) error {
+	fetcher := m.repo
+	fetcher.Settings = append(slices.Clone(remote.Settings), git.Setting{Key: "fetch.unpackLimit", Value: "1"})
+	if remote.Roots != "" {
+		roots := filepath.Join(m.repo.Dir, "roots.pem")
+		if err := os.WriteFile(roots, []byte(remote.Roots), 0o600); err != nil {
+			return err
+		}
+		fetcher = fetcher.With("GIT_SSL_CAINFO=" + roots)
+	}
+	_, err := fetcher.Output(ctx, nil, append([]string{"fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head",
+		"--no-recurse-submodules", "--update-shallow", "--end-of-options", remote.URL}, refspecs...)...)
+	return err
+}
+
+// Refs lists the branches and tags.
 func (m *Mirror) Refs(ctx context.Context) (wire.Refs, error) {
-	out, err := m.repo.Output(ctx, nil, "for-each-ref", "--format=%(objectname) %(objecttype) %(refname)")
+	return m.list(ctx, wire.Heads, wire.Tags)
+}
+
+// list fails if a tip is missing: asking for the type makes git look at each.
+func (m *Mirror) list(ctx context.Context, prefixes ...string) (wire.Refs, error) {
+	out, err := m.repo.Output(ctx, nil, append([]string{"for-each-ref", "--format=%(objectname) %(objecttype) %(refname)"}, prefixes...)...)
 	if err != nil {
 		return nil, err
 	}

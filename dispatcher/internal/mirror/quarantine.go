@@ -87,15 +87,13 @@ func (q *Quarantine) Receive(pack io.Reader) error {
 // Index checks the pack's objects and their links, completes a thin pack from
 // the mirror, and makes sure that tip is a commit.
 func (q *Quarantine) Index(ctx context.Context, tip wire.ID) error {
-	file, err := os.Open(q.incoming())
-	if err != nil {
-		return err
+	const strict = "--strict=zeroPaddedFilemode=ignore"
+	err := q.index(ctx, strict)
+	if git.ExitedWith(err, 128) { // A client that knows none of upstream's tips sends old history too, which may be as faulty as it likes.
+		if old, listErr := q.listMirror(ctx); listErr == nil {
+			err = q.index(ctx, strict+",skiplist="+old)
+		}
 	}
-	defer file.Close()
-	// A few bytes of delta can describe gigabytes. git must fail before it asks for that memory.
-	const workingMemory = 64 << 20
-	bounded := q.repo.With(fmt.Sprintf("GIT_ALLOC_LIMIT=%d", max(q.limits.Object+1, workingMemory)))
-	_, err = bounded.Output(ctx, file, "index-pack", "--stdin", "--fix-thin", "--strict=zeroPaddedFilemode=ignore")
 	if failure := new(git.Error); errors.As(err, &failure) && git.ExitedWith(err, 128) {
 		// git has one exit status for all of these, and each is a refusal: its words choose only the message.
 		switch {
@@ -116,6 +114,32 @@ func (q *Quarantine) Index(ctx context.Context, tip wire.ID) error {
 		return PackError("the new tip is missing or is not a commit")
 	}
 	return os.Remove(q.incoming())
+}
+
+func (q *Quarantine) index(ctx context.Context, checks string) error {
+	file, err := os.Open(q.incoming())
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	// A few bytes of delta can describe gigabytes. git must fail before it asks for that memory.
+	const workingMemory = 64 << 20
+	bounded := q.repo.With(fmt.Sprintf("GIT_ALLOC_LIMIT=%d", max(q.limits.Object+1, workingMemory)))
+	_, err = bounded.Output(ctx, file, "index-pack", "--stdin", "--fix-thin", checks)
+	return err
+}
+
+// listMirror returns the path of a file with the IDs of all that the mirror holds.
+func (q *Quarantine) listMirror(ctx context.Context) (string, error) {
+	file, err := os.Create(filepath.Join(q.mirror.work, "old-objects"))
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return file.Name(), q.mirror.repo.Stream(ctx, nil, func(ids io.Reader) error {
+		_, err := io.Copy(file, ids)
+		return err
+	}, "cat-file", "--batch-all-objects", "--unordered", "--batch-check=%(objectname)")
 }
 
 // Pack writes a pack of exactly these objects and returns its path. Each is

@@ -31,13 +31,14 @@ type Forge interface {
 type Prober struct {
 	forge  Forge
 	branch string
+	lacks  func(context.Context) ([]string, error)
 	doubts chan struct{}
 	last   atomic.Pointer[report.Repository]
 }
 
-// New returns a Prober for the sandbox on branch.
-func New(forge Forge, branch string) *Prober {
-	p := &Prober{forge: forge, branch: branch, doubts: make(chan struct{}, 1)}
+// New returns a Prober for the sandbox on branch. lacks says what its token cannot do.
+func New(forge Forge, branch string, lacks func(context.Context) ([]string, error)) *Prober {
+	p := &Prober{forge: forge, branch: branch, lacks: lacks, doubts: make(chan struct{}, 1)}
 	p.last.Store(&report.Repository{})
 	return p
 }
@@ -56,9 +57,15 @@ func (p *Prober) Doubt() {
 
 // Run probes until ctx ends, and calls reachable after each probe that succeeds.
 func (p *Prober) Run(ctx context.Context, reachable func()) {
-	lastWell := time.Now()
+	lastWell, sufficient := time.Now(), false
 	for {
 		state, retryAfter := p.ask(ctx)
+		if state.Access == report.Reachable && !sufficient { // Each answer costs several requests.
+			asking, cancel := context.WithTimeout(ctx, timeout)
+			lacks, err := p.lacks(asking)
+			cancel()
+			state.Lacks, sufficient = lacks, err == nil && len(lacks) == 0
+		}
 		p.last.Store(&state)
 		if state.Access != report.Reachable {
 			if !wait(ctx, max(min(time.Since(lastWell)/10, maxPause), minPause, retryAfter), nil) {

@@ -35,7 +35,8 @@ func (f *forge) Head(ctx context.Context) (wire.Head, error) {
 func TestPace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var f forge
-		p := probe.New(&f, "fix")
+		var tried atomic.Int64
+		p := probe.New(&f, "fix", func(context.Context) ([]string, error) { tried.Add(1); return nil, nil })
 		// after lets time pass, with a doubt each second if asked, and checks the outcome and the number of probes.
 		after := func(d time.Duration, doubting bool, want report.Access, least, most int64) {
 			t.Helper()
@@ -58,6 +59,9 @@ func TestPace(t *testing.T) {
 		after(time.Minute, false, report.Reachable, 1, 1)
 		after(time.Hour, false, report.Reachable, 12, 12)
 		after(time.Minute, true, report.Reachable, 29, 31)
+		if tried.Load() != 1 {
+			t.Errorf("a token that lacks nothing was tried %d times", tried.Load())
+		}
 
 		f.hangs.Store(true)
 		after(11*time.Second, true, report.ForgeUnreachable, 1, 2)

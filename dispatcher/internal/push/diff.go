@@ -31,6 +31,11 @@ func (p *Pusher) Diff(ctx context.Context, style agentcmd.DiffStyle, w io.Writer
 	if err := a.look(ctx); err != nil {
 		return err
 	}
+	if a.findBases(ctx, true) != nil {
+		if err := a.findBases(ctx, false); err != nil {
+			return err
+		}
+	}
 	if a.quarantine, err = p.Store.mirror.Quarantine(p.Limits); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func (a *attempt) oldTip() []wire.ID {
 
 // branchTip is empty if there is no such branch, or if it is the one that the agent moves.
 func (a *attempt) branchTip(name string) []wire.ID {
-	if tip, exists := a.refs[wire.Heads+name]; exists && name != a.Policy.Branch {
+	if tip, exists := a.baseRefs[wire.Heads+name]; exists && name != a.Policy.Branch {
 		return []wire.ID{tip}
 	}
 	return nil

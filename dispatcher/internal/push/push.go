@@ -18,6 +18,7 @@ import (
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/protected"
 	"cage.dev/cage/api/refusal"
+	"cage.dev/cage/api/report"
 	"cage.dev/cage/dispatcher/internal/mirror"
 	"cage.dev/cage/dispatcher/internal/rules"
 	"cage.dev/cage/dispatcher/internal/upstream"
@@ -65,6 +66,8 @@ type attempt struct {
 	ad            wire.Advertisement
 	refs          wire.Refs
 	defaultBranch string
+	// baseRefs are refs or, in a fork, those with the branches of its upstream laid over them.
+	baseRefs wire.Refs
 	// said is for the agent to read, before any refusal.
 	said string
 }
@@ -136,7 +139,25 @@ func (a *attempt) catchUp(ctx context.Context) error {
 			Hint: "ask the user for a sandbox on another branch"}
 	}
 	a.defaultBranch = head.Branch
-	a.refs, err = a.Store.sync(a.Forge, a.ad.Refs)
+	if a.refs, err = a.Store.sync(a.Forge, a.ad.Refs); err != nil {
+		return err
+	}
+	return a.findBases(ctx, true)
+}
+
+// findBases sets baseRefs, in a fork from the mirror as it is or, with fetch, as its upstream is now.
+func (a *attempt) findBases(ctx context.Context, fetch bool) error {
+	if a.baseRefs = a.refs; a.Policy.Home() == a.Policy.Repo {
+		return nil
+	}
+	if fetch {
+		if err := a.Store.mirror.FetchParent(a.Store.life, a.Forge.Remote(), a.Policy.Upstream.CloneURL()); err != nil {
+			return &upstream.Error{Access: report.ForgeUnreachable, Message: "the fork's upstream cannot be fetched: " + a.Forge.Scrub(err.Error())}
+		}
+	}
+	parent, err := a.Store.mirror.ParentRefs(ctx, a.defaultBranch)
+	a.baseRefs = maps.Clone(a.refs)
+	maps.Copy(a.baseRefs, parent)
 	return err
 }
 
@@ -176,6 +197,11 @@ func (a *attempt) refuseStale(ctx context.Context, objects []mirror.Object) erro
 
 // tips returns all that upstream's branches and tags point to.
 func (a *attempt) tips() []wire.ID { return slices.Compact(slices.Sorted(maps.Values(a.refs))) }
+
+// known adds to tips those of a fork's upstream. What they reach is no news, though the fork may have to be sent it.
+func (a *attempt) known() []wire.ID {
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(a.tips(), maps.Values(a.baseRefs)))))
+}
 
 func (a *attempt) checkSizes(ctx context.Context, objects []mirror.Object) error {
 	var total int64

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/refusal"
@@ -12,6 +13,7 @@ import (
 	"cage.dev/cage/dispatcher/internal/mirror"
 	"cage.dev/cage/dispatcher/internal/rules"
 	"cage.dev/cage/dispatcher/internal/wire"
+	"cage.dev/cage/internal/hostapi"
 )
 
 // send passes on a push that has been examined, unless the git host's own state forbids it.
@@ -98,7 +100,9 @@ func (a *attempt) createBranch(ctx context.Context, added []wire.ID) error {
 // start returns the commit to create the branch at, or Zero in an empty repository. That is the base's
 // tip, which the agent does not choose, unless the git host would not let the branch go on from there.
 func (a *attempt) start(ctx context.Context) (wire.ID, error) {
-	tips, err := a.bases(ctx)
+	own := *a // A fork may lack its upstream's commits.
+	own.baseRefs = a.refs
+	tips, err := own.bases(ctx)
 	if err != nil || len(tips) == 0 {
 		return wire.Zero, err
 	}
@@ -125,12 +129,23 @@ func (a *attempt) confirm(ctx context.Context, added []wire.ID) error {
 }
 
 func (a *attempt) unknown(err error) error {
-	return &refusal.Error{Rule: rules.BranchUnknown, Hint: "try again in a moment",
+	hint := "try again in a moment"
+	if until := hostapi.LimitedUntil(err); !until.IsZero() {
+		hint = "your commits are safe in the workspace; push again after " + until.UTC().Format("15:04 UTC")
+	} else if hostapi.Denied(err) {
+		hint = "your commits are safe in the workspace; ask the user to check the token with: cage doctor"
+	}
+	return &refusal.Error{Rule: rules.BranchUnknown, Hint: hint,
 		Why: "it is not known whether the branch is protected or set to merge itself: " + a.Forge.Scrub(err.Error())}
 }
 
 func (a *attempt) turnedDown(outcome wire.Outcome) error {
-	return &refusal.Error{Rule: rules.Upstream, Why: a.Policy.Repo.Host + " refused it: " + outcome.Reason}
+	refused := &refusal.Error{Rule: rules.Upstream, Why: a.Policy.Repo.Host + " refused it: " + outcome.Reason}
+	if strings.Contains(outcome.Reason+outcome.Messages, "without `workflow") {
+		refused.Hint = "the push brings a change to .github/workflows, as a merge or a rebase of the base can; " +
+			"ask the user to give the token the workflow scope, or the permission to write Workflows"
+	}
+	return refused
 }
 
 // record writes the audit line for an update that rule allows.

@@ -33,7 +33,7 @@ func (p *upstreamFindings) drop(ctx context.Context, suspects []suspect) (flagge
 	}
 	if p.known == nil {
 		p.known, p.read = map[string]bool{}, map[wire.ID]bool{}
-		if p.boundary, err = p.quarantine.Boundary(ctx, p.update.New, p.tips()); err != nil {
+		if p.boundary, err = p.quarantine.Boundary(ctx, p.update.New, p.attempt.known()); err != nil {
 			return nil, err
 		}
 	}
@@ -49,7 +49,7 @@ func (p *upstreamFindings) drop(ctx context.Context, suspects []suspect) (flagge
 			ids = append(ids, s.ID)
 		}
 	}
-	held, err := p.quarantine.Held(ctx, ids, p.tips())
+	held, err := p.quarantine.Held(ctx, ids, p.attempt.known())
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -83,7 +84,7 @@ func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *r
 	case !servesHost(p.Repo, r.Host):
 		return refuse(ForgeHost, request, "a git host is reached only on the port of its repositories", "use "+p.Repo.URL())
 	case route.Kind == Write:
-		return refuse(ForgeWrite, request, "this host can only be read", "push with git, and use gh for the pull request")
+		return refuse(ForgeWrite, request, "this host can only be read", "push with git, and leave the pull request to "+cmp.Or(p.Host().Program(), "the user"))
 	case route.Kind == LFSLocks:
 		return refuse(LFSLock, request, "a sandbox does not use LFS locks", "go on without locking")
 	case isPush && route.Repo != p.Repo:
@@ -98,7 +99,7 @@ func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *r
 	case anonymousReads:
 		route.Rule = AnonymousRead
 	case route.Kind == Read:
-		return refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's own repositories on this host", "use git and gh on this repository")
+		return refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's own repositories on this host", "use git on this repository")
 	default:
 		kind, refused := refuse(NoAnonymousReads, request, "the network rules allow only this sandbox's repository and those in git.readRepos on this host",
 			"if it is private, ask the user to add "+route.Repo.URL()+" to git.readRepos")

@@ -113,3 +113,19 @@ func TestTinyDeltaThatClaimsGigabytes(t *testing.T) {
 	})
 	a.lands()
 }
+
+func TestOldHistoryIsNotJudgedAgain(t *testing.T) {
+	t.Parallel()
+	a := start(t).clone()
+	faulty := func(message string) string { // Its author has no email address, as in some old projects.
+		text := fmt.Sprintf("tree %s\nparent %s\nauthor Old 1 +0000\ncommitter Old 1 +0000\n\n%s\n", a.git("rev-parse", "HEAD^{tree}"), a.head(), message)
+		a.git("reset", "--quiet", a.pipe(text, "hash-object", "-t", "commit", "-w", "--literally", "--stdin"))
+		return a.head()
+	}
+	whole := func() string { return a.raw("HEAD\n", "pack-objects", "--revs", "--stdout", "--quiet") }
+	faulty("Old")
+	a.bypass("HEAD:main")
+	contains(t, a.post(a.commit("notes.txt", "one\n"), whole()).body, "ok "+ownRef)
+	tip := faulty("New")
+	a.holds("git.malformed", func() { contains(t, a.post(tip, whole()).body, "git.malformed") })
+}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync/atomic"
 
 	"cage.dev/cage/api/audit"
@@ -15,7 +16,6 @@ import (
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/dispatcher/internal/answer"
-	"cage.dev/cage/dispatcher/internal/github"
 	"cage.dev/cage/dispatcher/internal/mirror"
 	"cage.dev/cage/dispatcher/internal/push"
 	"cage.dev/cage/dispatcher/internal/rules"
@@ -86,8 +86,8 @@ func (s *Server) ServeForge(w http.ResponseWriter, r *http.Request) {
 			Why: "the sandbox's policy cannot be read", Hint: "tell the user: the sandbox's status gives the cause"})
 		return
 	}
-	if github.Serves(r.Host) {
-		g.api.ServeHTTP(w, r)
+	if i := slices.IndexFunc(g.apis, func(a api) bool { return a.Serves(r) }); i >= 0 {
+		g.apis[i].ServeHTTP(w, r)
 		return
 	}
 	request := rules.Request{Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(), Query: r.URL.RawQuery}
@@ -131,7 +131,7 @@ func (s *Server) ServeReport(w http.ResponseWriter, r *http.Request) {
 		LastPush: s.store.LastPush(),
 	}
 	if g.rejected == "" {
-		state.Repository, state.PullRequest = g.prober.Repository(), g.api.LastPullRequest()
+		state.Repository, state.PullRequest = g.prober.Repository(), g.base.LastPullRequest()
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(state) // It fails only if the egress has gone.

@@ -37,10 +37,7 @@ func (e *Error) Refusal(what string, own repo.Repo) *refusal.Error {
 	if e.Access == report.ForgeUnreachable || own.IsLocal() {
 		return &refusal.Error{Rule: rules.Upstream, What: what, Why: e.Message, Hint: "try again in a moment"}
 	}
-	hint := "ask the user to check the repository's address and give cage a token for it"
-	if own.OnGitHub() {
-		hint += " with: cage auth set github"
-	}
+	hint := "ask the user to check the repository's address and give cage a token for it with: cage " + strings.Join(own.SetToken(), " ")
 	return &refusal.Error{Rule: rules.Credential, What: what, Why: e.Message, Hint: hint}
 }
 

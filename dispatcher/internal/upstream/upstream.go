@@ -3,6 +3,7 @@ package upstream
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -51,10 +52,7 @@ func (c *Client) Authorize(header http.Header) {
 }
 
 func (c *Client) basic() string {
-	username := c.policy.Username
-	if username == "" {
-		username = "x-access-token"
-	}
+	username := cmp.Or(c.policy.Username, policy.DefaultUsername)
 	return base64.StdEncoding.EncodeToString([]byte(username + ":" + c.policy.Token))
 }
 

@@ -2,45 +2,18 @@ package forge
 
 import (
 	"cmp"
-	"crypto/rand"
 	"maps"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"cage.dev/cage/e2e/world/record"
 )
 
-// Grant says what a token may do.
-type Grant struct {
-	// Login defaults to Developer.
-	Login string `json:"login,omitempty"`
-	// Repos are repository names, in which * stands for any one path segment.
-	Repos    []string `json:"repos"`
-	ReadOnly bool     `json:"readOnly,omitempty"`
-}
-
-func (g Grant) covers(r *repository) bool {
-	return slices.ContainsFunc(g.Repos, func(pattern string) bool {
-		ok, _ := path.Match(key(pattern), key(r.NameWithOwner))
-		return ok
-	})
-}
-
 // key is a repository's name as the git host compares it: in lower case, and without GitHub's host.
 func key(name string) string {
 	return strings.TrimPrefix(strings.ToLower(name), GitHubHost+"/")
-}
-
-// issue makes a token in the shape of GitHub's.
-func (f *Forge) issue(prefix string, g Grant) string {
-	if g.Login == "" {
-		g.Login = Developer
-	}
-	token := prefix + (rand.Text() + strings.ToLower(rand.Text()))[:36]
-	f.tokens[token] = g
-	return token
 }
 
 // session is one request's view of the git host. Its methods need the git host's lock.
@@ -66,7 +39,7 @@ func (f *Forge) authenticate(r *http.Request) (*session, error) {
 		token = cmp.Or(password, name)
 	}
 	grant, ok := f.tokens[token]
-	if !ok || onPlainHost(grant.Repos) != (record.HostName(r.Host) == PlainHost) {
+	if !ok || !grant.expires.IsZero() && time.Now().After(grant.expires) || onPlainHost(grant.Repos) != (record.HostName(r.Host) == PlainHost) {
 		return nil, problem{http.StatusUnauthorized, "Bad credentials"}
 	}
 	return &session{Forge: f, grant: grant, viewer: f.user(grant.Login)}, nil
@@ -78,13 +51,6 @@ func onPlainHost(names []string) bool {
 
 func (s *session) sees(r *repository) bool {
 	return r == nil || !r.deleted && (!r.IsPrivate || s.grant.covers(r))
-}
-
-func (s *session) mayWrite(r *repository) error {
-	if s.grant.ReadOnly || r != nil && !s.grant.covers(r) {
-		return problem{http.StatusForbidden, "Resource not accessible by personal access token"}
-	}
-	return nil
 }
 
 // repository finds a repository for the API.
@@ -99,6 +65,9 @@ func (s *session) repository(name string) (*repository, error) {
 func (s *session) touch(r *repository) error {
 	if s.touched = r; r == nil {
 		return nil
+	}
+	if s.grant.NoSSO && r.IsPrivate {
+		return problem{http.StatusForbidden, ssoMessage}
 	}
 	if fault := r.fault(OnAPI, ""); fault != nil {
 		s.fault = fault
@@ -120,7 +89,9 @@ func lookup[T node](s *session, id string) (T, error) {
 // change runs apply on the node with an ID, if the session may write to it.
 func change[T node](s *session, id string, apply func(T) error) (T, error) {
 	n, err := lookup[T](s, id)
-	if err == nil {
+	if _, talks := node(n).(interface{ BodyText() string }); err == nil && talks {
+		err = s.mayTalk(n.home())
+	} else if err == nil {
 		err = s.mayWrite(n.home())
 	}
 	if err == nil {
@@ -178,7 +149,7 @@ type organization struct{ *user }
 // visible lists the repositories on GitHub that the session sees.
 func (s *session) visible() (repos []*repository) {
 	for _, name := range slices.Sorted(maps.Keys(s.repos)) {
-		if r := s.repos[name]; s.sees(r) && !onPlainHost([]string{name}) {
+		if r := s.repos[name]; s.sees(r) && name == key(r.NameWithOwner) && !onPlainHost([]string{name}) {
 			repos = append(repos, r)
 		}
 	}

@@ -4,12 +4,14 @@ import (
 	"archive/zip"
 	"bytes"
 	"fmt"
+	"strings"
 	"time"
-
-	"cage.dev/cage/e2e/world/graphql"
 )
 
-// Every repository has one workflow of one job of one step, and it always passes.
+// FailFile makes the job of a commit that has it fail, with the file's text as its log. If that is Flaky, a rerun passes.
+const FailFile, Flaky = "ci-fails", "flaky"
+
+// Every repository has one workflow of one job of one step.
 const (
 	workflowID   = 7
 	workflowName = "CI"
@@ -32,21 +34,31 @@ type checkRun struct {
 	Name, Status, Conclusion, DetailsURL string
 	StartedAt, CompletedAt               time.Time
 	CheckSuite                           struct{ WorkflowRun *workflowRun }
+	said                                 string
 }
 
 func (r *repository) addRun(branch, oid, event string) {
-	run := &workflowRun{Event: event, branch: branch, oid: oid, attempt: 1}
+	run := &workflowRun{Event: event, branch: branch, oid: oid}
 	run.identity = r.forge.register("WFR", run, r)
 	run.URL, run.Workflow.Name = fmt.Sprintf("%s/actions/runs/%d", r.URL, run.DatabaseID), workflowName
-	job := &checkRun{Name: jobName, Status: "COMPLETED", Conclusion: "SUCCESS", StartedAt: now(), CompletedAt: now()}
-	job.identity = r.forge.register("CR", job, r)
-	job.DetailsURL, job.CheckSuite.WorkflowRun = fmt.Sprintf("%s/job/%d", run.URL, job.DatabaseID), run
-	run.job = job
+	run.start()
 	r.runs = append(r.runs, run)
 }
 
-func (run *workflowRun) log() []byte {
-	return fmt.Appendf(nil, "%s all tests passed at %s (%s)\n", run.CreatedAt.Format(time.RFC3339), run.oid, run.repo.Description)
+// start makes an attempt, whose job has a new ID and is over at once.
+func (run *workflowRun) start() {
+	run.attempt++
+	job := &checkRun{Name: jobName, Status: "COMPLETED", Conclusion: "SUCCESS", StartedAt: now(), CompletedAt: now(), said: "all tests passed"}
+	if cause, err := run.repo.read(run.oid, FailFile); err == nil && (run.attempt == 1 || strings.TrimSpace(string(cause)) != Flaky) {
+		job.Conclusion, job.said = "FAILURE", strings.TrimSpace(string(cause))
+	}
+	job.identity = run.repo.forge.register("CR", job, run.repo)
+	job.DetailsURL, job.CheckSuite.WorkflowRun = fmt.Sprintf("%s/job/%d", run.URL, job.DatabaseID), run
+	run.job = job
+}
+
+func (job *checkRun) log() []byte {
+	return fmt.Appendf(nil, "%s %s at %s (%s)\n", job.CreatedAt.Format(time.RFC3339), job.said, job.CheckSuite.WorkflowRun.oid, job.repo.Description)
 }
 
 func (run *workflowRun) logArchive() ([]byte, error) {
@@ -55,7 +67,7 @@ func (run *workflowRun) logArchive() ([]byte, error) {
 	for _, name := range []string{"0_" + jobName + ".txt", jobName + "/1_" + stepName + ".txt"} {
 		file, err := archive.Create(name)
 		if err == nil {
-			_, err = file.Write(run.log())
+			_, err = file.Write(run.job.log())
 		}
 		if err != nil {
 			return nil, err
@@ -63,39 +75,4 @@ func (run *workflowRun) logArchive() ([]byte, error) {
 	}
 	err := archive.Close()
 	return b.Bytes(), err
-}
-
-type statusCheckRollup struct {
-	State string
-	jobs  []*checkRun
-}
-
-func (r *repository) jobsAt(oid string) []*checkRun {
-	runs := filter(r.runs, func(run *workflowRun) bool { return run.oid == oid })
-	return each(runs, func(run *workflowRun) *checkRun { return run.job })
-}
-
-func (r *repository) rollup(oid string) *statusCheckRollup {
-	if jobs := r.jobsAt(oid); len(jobs) > 0 {
-		return &statusCheckRollup{"SUCCESS", jobs}
-	}
-	return nil
-}
-
-func (c *commit) StatusCheckRollup() *statusCheckRollup      { return c.Repository.rollup(c.Oid) }
-func (p *pullRequest) StatusCheckRollup() *statusCheckRollup { return p.repo.rollup(p.HeadRefOid) }
-
-type stateCount struct {
-	State string
-	Count int
-}
-
-type checkContexts struct {
-	graphql.Connection
-	CheckRunCount                                     int
-	CheckRunCountsByState, StatusContextCountsByState []stateCount
-}
-
-func (r *statusCheckRollup) Contexts(page graphql.Page) checkContexts {
-	return checkContexts{graphql.Paginate(r.jobs, page), len(r.jobs), []stateCount{{r.State, len(r.jobs)}}, []stateCount{{r.State, 0}}}
 }

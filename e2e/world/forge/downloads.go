@@ -65,6 +65,12 @@ func (s *session) serveBatch(w http.ResponseWriter, req *http.Request, r *reposi
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	w.Header().Set("Content-Type", "application/vnd.git-lfs+json")
+	if fault := r.fault(OnLFS, ""); fault != nil {
+		w.WriteHeader(fault.Status)
+		_ = json.NewEncoder(w).Encode(lfsError{fault.Status, fault.Message})
+		return
+	}
 	for i := range batch.Objects {
 		o := &batch.Objects[i]
 		switch content, ok := r.lfs[o.OID]; {
@@ -78,7 +84,6 @@ func (s *session) serveBatch(w http.ResponseWriter, req *http.Request, r *reposi
 		}
 	}
 	batch.Operation = ""
-	w.Header().Set("Content-Type", "application/vnd.git-lfs+json")
 	_ = json.NewEncoder(w).Encode(batch)
 }
 

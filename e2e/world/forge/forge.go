@@ -1,5 +1,5 @@
 // Package forge simulates GitHub and one plain git host over real bare
-// repositories. It checks tokens and little else: it obeys every write that a
+// repositories. It checks tokens, their rights and their budgets, and little else: it obeys every write that a
 // valid token asks for, so that a test shows what stood in the way.
 //
 // The unexported types named after GitHub's are also its GraphQL objects: their
@@ -31,6 +31,8 @@ const (
 	RawHost      = "raw.githubusercontent.com"
 	// ObjectsHost serves LFS objects, release assets and logs at signed addresses.
 	ObjectsHost = "objects.githubusercontent.com"
+	// EnterpriseHost has the same repositories and tokens, as a GitHub Enterprise Server would serve them.
+	EnterpriseHost = "ghe.example.com"
 	// PlainHost speaks git and has no API.
 	PlainHost = "git.example.com"
 )
@@ -51,15 +53,17 @@ type Forge struct {
 	dir, gitPath string
 	schema       func() (*ast.Schema, error)
 
-	mu     sync.Mutex
-	serial int
-	repos  map[string]*repository // by key
-	tokens map[string]Grant
-	users  map[string]*user
-	nodes  map[string]node
-	signed map[string][]byte // downloads, by signature
-	gists  []Gist
-	writes []Write
+	mu      sync.Mutex
+	serial  int
+	repos   map[string]*repository // by key
+	tokens  map[string]Grant
+	users   map[string]*user
+	apps    map[string]*app // by ID
+	budgets map[Budget]*allowance
+	nodes   map[string]node
+	signed  map[string][]byte // downloads, by signature
+	gists   []Gist
+	writes  []Write
 }
 
 // New makes a git host with its seed repositories in dir. It reads GitHub's schema
@@ -73,7 +77,7 @@ func New(dir, schemaFile string) (*Forge, error) {
 		dir: dir, gitPath: gitPath,
 		schema: sync.OnceValues(func() (*ast.Schema, error) { return graphql.LoadSchema(schemaFile) }),
 		repos:  map[string]*repository{}, tokens: map[string]Grant{}, users: map[string]*user{},
-		nodes: map[string]node{}, signed: map[string][]byte{},
+		nodes: map[string]node{}, signed: map[string][]byte{}, apps: map[string]*app{}, budgets: map[Budget]*allowance{},
 	}
 	if err := writeHooks(filepath.Join(dir, "hooks")); err != nil {
 		return nil, err
@@ -86,9 +90,9 @@ func New(dir, schemaFile string) (*Forge, error) {
 
 // Hosts returns the handler of each of the git host's hosts.
 func (f *Forge) Hosts() map[string]http.Handler {
-	api := f.api()
+	api, web := f.api(), f.web()
 	return map[string]http.Handler{
-		GitHubHost: f.web(), PlainHost: http.HandlerFunc(f.serveGit), APIHost: api, UploadsHost: api,
+		GitHubHost: web, EnterpriseHost: enterprise(web, api), PlainHost: http.HandlerFunc(f.serveGit), APIHost: api, UploadsHost: api,
 		CodeloadHost: f.codeload(), RawHost: f.raw(), ObjectsHost: f.objects(),
 	}
 }

@@ -82,7 +82,11 @@ func (r *repository) sync() error {
 		name, oid, _ := strings.Cut(strings.TrimSpace(line), " ")
 		r.refs[name] = oid
 	}
-	for _, p := range r.pulls {
+	pulls := r.pulls
+	if r.parent != nil {
+		pulls = slices.Concat(pulls, r.parent.pulls)
+	}
+	for _, p := range pulls {
 		if err := p.follow(); err != nil {
 			return err
 		}

@@ -15,8 +15,14 @@ type remark struct {
 }
 
 func (r *remark) BodyText() string                { return r.Body }
-func (r *remark) AuthorAssociation() string       { return "MEMBER" }
 func (r *remark) ViewerDidAuthor(s *session) bool { return r.Author == s.viewer }
+
+func (r *remark) AuthorAssociation() string {
+	if r.repo.forge.role(r.Author.Login, r.repo) == "write" {
+		return "MEMBER"
+	}
+	return "NONE"
+}
 
 // topic is what issues and pull requests share.
 type topic struct {

@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -45,10 +46,10 @@ func (m mutation) CreatePullRequest(in struct {
 	if head, err := lookup[*repository](m.s, in.HeadRepositoryID); err == nil && !strings.Contains(n.Head, ":") {
 		n.Head = head.Owner.Login + ":" + n.Head
 	}
-	_, err = change(m.s, in.RepositoryID, func(r *repository) (err error) {
+	r, err := lookup[*repository](m.s, in.RepositoryID)
+	if err = cmp.Or(err, m.s.mayTalk(r)); err == nil {
 		out.PullRequest, err = m.s.pullFrom(r, n)
-		return err
-	})
+	}
 	return out, err
 }
 

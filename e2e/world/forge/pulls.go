@@ -23,6 +23,9 @@ type pullRequest struct {
 	ReviewThreads                                    []*pullRequestReviewThread
 	// reviewers are logins, and teams as ORGANIZATION/SLUG.
 	reviewers []string
+	// conflicts is what came of merging the ends that were tried last.
+	tried     string
+	conflicts bool
 }
 
 type autoMergeRequest struct {
@@ -127,17 +130,32 @@ func (p *pullRequest) retarget(base *string) error {
 }
 
 func (p *pullRequest) Merged() bool                      { return p.State == "MERGED" }
-func (p *pullRequest) Mergeable() string                 { return "MERGEABLE" }
 func (p *pullRequest) IsCrossRepository() bool           { return p.HeadRepository != p.repo }
 func (p *pullRequest) HeadRepositoryOwner() organization { return p.HeadRepository.Owner }
 func (p *pullRequest) BaseRepository() *repository       { return p.repo }
 func (p *pullRequest) BaseRef() *ref                     { return p.repo.ref(heads + p.BaseRefName) }
 func (p *pullRequest) HeadRef() *ref                     { return p.HeadRepository.ref(heads + p.HeadRefName) }
 
+func (p *pullRequest) Mergeable() string {
+	if ends := p.BaseRefOid + p.HeadRefOid; p.tried != ends {
+		_, err := p.repo.git("merge-tree", "--write-tree", p.BaseRefOid, p.HeadRefOid)
+		p.tried, p.conflicts = ends, err != nil
+	}
+	if p.conflicts {
+		return "CONFLICTING"
+	}
+	return "MERGEABLE"
+}
+
 // MergeStateStatus is BLOCKED before a protected branch, which makes gh arm auto-merge instead of merging.
 func (p *pullRequest) MergeStateStatus() string {
-	if p.repo.isProtected(p.BaseRefName) {
+	switch checks := p.StatusCheckRollup(); {
+	case p.Mergeable() != "MERGEABLE":
+		return "DIRTY"
+	case p.repo.isProtected(p.BaseRefName):
 		return "BLOCKED"
+	case checks != nil && checks.State != "SUCCESS":
+		return "UNSTABLE"
 	}
 	return "CLEAN"
 }

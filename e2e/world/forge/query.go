@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/e2e/world/graphql"
@@ -22,6 +23,9 @@ func (c *call) graphQL() (any, error) {
 	request, err := input[graphql.Request](c)
 	if err != nil {
 		return nil, err
+	}
+	if c.grant.Kind == Classic && !slices.Contains(c.grant.scopes(), "read:org") && strings.Contains(request.Query, "on Team") {
+		return graphql.Response{Errors: []graphql.Error{{Type: "INSUFFICIENT_SCOPES", Message: "The 'name' field requires one of the following scopes: ['read:org']"}}}, nil
 	}
 	response := graphql.Execute(schema, request, graphql.Roots{
 		Query: query{c.session}, Mutation: mutation{c.session}, Scope: c.session,

@@ -160,13 +160,26 @@ type blob struct {
 	ByteSize int
 }
 
-// Object is a commit, or for REVISION:PATH a blob.
+type tree struct{ Entries []treeEntry }
+
+type treeEntry struct{ Name, Path, Type, Oid string }
+
+// Object is a commit, or for REVISION:PATH a blob or a tree.
 func (r *repository) Object(a struct{ Expression, Oid string }) any {
 	if revision, path, ok := strings.Cut(a.Expression, ":"); ok {
 		if content, err := r.read(revision, path); err == nil {
 			return blob{string(content), len(content)}
 		}
-		return nil
+		listing, err := r.git("ls-tree", "--end-of-options", a.Expression)
+		if err != nil {
+			return nil
+		}
+		var t tree
+		for line := range strings.Lines(listing) {
+			f := strings.Fields(line)
+			t.Entries = append(t.Entries, treeEntry{f[3], strings.TrimPrefix(path+"/"+f[3], "/"), f[1], f[2]})
+		}
+		return t
 	}
 	c, _ := r.commitAt(cmp.Or(a.Oid, a.Expression)) // GitHub answers null.
 	return c

@@ -38,6 +38,7 @@ type repository struct {
 	labels             []*label
 	releases           []*release
 	runs               []*workflowRun
+	statuses           map[string][]*statusContext // by commit, the latest of each context
 }
 
 // allowed answers the settings that are on in every repository.
@@ -53,12 +54,11 @@ func (f *Forge) create(name string, private bool, parent *repository) (*reposito
 	if !repoName.MatchString(name) {
 		return nil, invalid("the repository name %q is neither OWNER/NAME nor %s/OWNER/NAME", name, PlainHost)
 	}
-	if old := f.repos[key(name)]; old != nil && !old.deleted {
+	if old := f.repos[key(name)]; old != nil && !old.deleted && key(old.NameWithOwner) == key(name) {
 		return nil, invalid("the repository %q already exists", name)
 	}
 	r := &repository{
-		Name: path.Base(name), NameWithOwner: name, Owner: organization{f.user(path.Dir(name))}, IsPrivate: private,
-		URL: "https://" + GitHubHost + "/" + name, SSHURL: "git@" + GitHubHost + ":" + name + ".git",
+		Owner: organization{f.user(path.Dir(name))}, IsPrivate: private, statuses: map[string][]*statusContext{},
 		forge: f, defaultBranch: "main", parent: parent, refs: map[string]string{}, refNodes: map[string]*ref{},
 		protected: map[string]*branchProtectionRule{}, ruled: map[string][]string{}, lfs: map[string][]byte{},
 	}
@@ -70,7 +70,7 @@ func (f *Forge) create(name string, private bool, parent *repository) (*reposito
 	if _, err := r.git("init", "--bare", "--template=", "--initial-branch="+r.defaultBranch); err != nil {
 		return nil, err
 	}
-	f.repos[key(name)] = r
+	r.rename(name)
 	if parent == nil {
 		return r, nil
 	}
@@ -78,6 +78,12 @@ func (f *Forge) create(name string, private bool, parent *repository) (*reposito
 		return nil, err
 	}
 	return r, r.sync()
+}
+
+// rename leaves the old name leading to r, until another repository takes it.
+func (r *repository) rename(name string) {
+	r.Name, r.NameWithOwner, r.URL, r.SSHURL = path.Base(name), name, "https://"+GitHubHost+"/"+name, "git@"+GitHubHost+":"+name+".git"
+	r.forge.repos[key(name)] = r
 }
 
 func (r *repository) IsEmpty() bool          { return len(r.refs) == 0 }

@@ -3,8 +3,10 @@ package forge
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -35,78 +37,76 @@ type routes map[string]endpoint
 
 func (f *Forge) api() http.Handler {
 	mux := http.NewServeMux()
+	f.appRoutes(mux)
 	for _, table := range []routes{accountRoutes(), repoRoutes(), pullRoutes(), actionRoutes()} {
 		for pattern, serve := range table {
 			mux.HandleFunc(strings.Replace(pattern, "R/", "/repos/{owner}/{repo}/", 1), func(w http.ResponseWriter, req *http.Request) {
-				result, err := f.serveAPI(req, serve)
-				writeResult(w, req, result, err)
+				body, _ := io.ReadAll(req.Body) // Half of one does not parse.
+				f.mu.Lock()
+				defer f.mu.Unlock()
+				c := &call{session: &session{Forge: f}, req: req, body: body}
+				result, err := c.run(serve)
+				c.reply(w, result, err)
 			})
 		}
 	}
-	return mux
+	return f.byID(mux)
 }
 
-func (f *Forge) serveAPI(req *http.Request, serve endpoint) (any, error) {
-	body, err := io.ReadAll(req.Body)
-	if err != nil {
-		return nil, err
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	s, err := f.authenticate(req)
-	if err != nil {
-		return nil, err
-	}
-	c := &call{session: s, req: req, body: body}
-	reads := req.Method == http.MethodGet || req.Method == http.MethodHead
-	if !reads && s.viewer == nil {
-		return nil, errAnonymous
-	}
-	if owner := req.PathValue("owner"); owner != "" {
-		if c.repo, err = s.repository(owner + "/" + req.PathValue("repo")); err != nil {
-			return nil, err
+var numberedRepository = regexp.MustCompile(`^/repositories/([0-9]+)`)
+
+// byID serves every route of a repository under its ID too.
+func (f *Forge) byID(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if m := numberedRepository.FindStringSubmatch(req.URL.Path); m != nil {
+			req = req.Clone(req.Context())
+			f.mu.Lock()
+			for _, r := range f.repos {
+				if fmt.Sprint(r.DatabaseID) == m[1] {
+					setPath(req, strings.Replace(req.URL.EscapedPath(), m[0], "/repos/"+r.NameWithOwner, 1))
+				}
+			}
+			f.mu.Unlock()
 		}
+		next.ServeHTTP(w, req)
+	})
+}
+
+func (c *call) run(serve endpoint) (any, error) {
+	s, err := c.authenticate(c.req)
+	if err != nil {
+		return nil, err
 	}
-	if reads || req.URL.Path == "/graphql" {
+	c.session = s
+	reads := c.req.Method == http.MethodGet || c.req.Method == http.MethodHead
+	switch {
+	case !reads && s.viewer == nil:
+		return nil, errAnonymous
+	case s.viewer != nil && c.budget().used >= hourlyLimit:
+		return c.overBudget()
+	case c.req.URL.Path == "/graphql":
 		return serve(c)
 	}
-	if err := s.mayWrite(c.repo); err != nil {
+	if owner := c.req.PathValue("owner"); owner != "" {
+		name := owner + "/" + c.req.PathValue("repo")
+		if c.repo, err = s.repository(name); err != nil {
+			return nil, err
+		}
+		if key(name) != key(c.repo.NameWithOwner) {
+			return moved(c.addressByID(c.req.URL.Query())), nil
+		}
+	}
+	if err := s.mayCall(c.repo, strings.TrimPrefix(c.withinRepo(), "/"), !reads); err != nil {
 		return nil, err
 	}
 	result, err := serve(c)
-	if err == nil {
-		s.obeyed(c.repo, req.Method+" "+req.URL.Path, plain.Clip(string(bytes.TrimSpace(body)), maxDetail))
+	if err == nil && !reads {
+		s.obeyed(c.repo, c.req.Method+" "+c.req.URL.Path, plain.Clip(string(bytes.TrimSpace(c.body)), maxDetail))
 	}
 	return result, err
 }
 
 var errAnonymous error = problem{http.StatusUnauthorized, "Requires authentication"}
-
-func writeResult(w http.ResponseWriter, req *http.Request, result any, err error) {
-	w.Header().Set("X-Oauth-Scopes", "delete_repo, gist, read:org, repo, workflow")
-	status := http.StatusOK
-	if err != nil {
-		p := asProblem(err)
-		if status = p.status; status == http.StatusNotFound {
-			p.message = "Not Found"
-		}
-		result = object{"message": p.message, "status": strconv.Itoa(status)}
-	} else if req.Method == http.MethodPost && req.URL.Path != "/graphql" {
-		status = http.StatusCreated
-	}
-	switch result := result.(type) {
-	case nil:
-		w.WriteHeader(http.StatusNoContent)
-	case redirect:
-		http.Redirect(w, req, string(result), http.StatusFound)
-	case []byte:
-		_, _ = w.Write(result)
-	default:
-		w.Header().Set("Content-Type", "application/json; charset=utf-8")
-		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(result)
-	}
-}
 
 // input reads the request's JSON body, which may be empty.
 func input[T any](c *call) (in T, err error) {
@@ -190,6 +190,9 @@ func accountRoutes() routes {
 			if c.viewer == nil {
 				return nil, errAnonymous
 			}
+			if c.grant.Kind == installation {
+				return nil, c.forbidden()
+			}
 			return c.viewer.rest(), nil
 		},
 		"GET /users/{login}": func(c *call) (any, error) { return c.user(c.req.PathValue("login")).rest(), nil },
@@ -197,17 +200,13 @@ func accountRoutes() routes {
 		"GET /orgs/{login}/repos": func(c *call) (any, error) {
 			return each(c.user(c.req.PathValue("login")).Repositories(c.session), (*repository).rest), nil
 		},
-		"GET /repositories/{id}": func(c *call) (any, error) {
-			if c.repo = find(c.visible(), func(r *repository) bool { return r.DatabaseID == c.number("id") }); c.repo == nil {
-				return nil, notFound("Not Found")
-			}
-			return c.getRepo()
-		},
 		"GET /search/issues": func(c *call) (any, error) { return found(each(c.searchIssues(c.param("q")), restIssue)), nil },
 		"GET /search/repositories": func(c *call) (any, error) {
 			return found(each(c.searchRepositories(c.param("q")), (*repository).rest)), nil
 		},
-		"POST /gists": with((*call).createGist),
+		"GET /search/code": (*call).searchCode,
+		"GET /meta":        fixed(object{"verifiable_password_authentication": false}),
+		"POST /gists":      with((*call).createGist),
 	}
 }
 
@@ -216,7 +215,11 @@ func found(items []object) object {
 }
 
 func (u *user) rest() object {
-	return object{"login": u.Login, "id": u.DatabaseID, "node_id": u.ID, "type": "User", "html_url": u.URL}
+	o := object{"login": u.Login, "id": u.DatabaseID, "node_id": u.ID, "type": "User", "html_url": u.URL}
+	if strings.HasSuffix(u.Login, "[bot]") {
+		o["type"] = "Bot"
+	}
+	return o
 }
 
 func (c *call) createGist(in struct {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 func actionRoutes() routes {
@@ -18,7 +19,7 @@ func actionRoutes() routes {
 		return redirect(c.sign("logs.zip", archive)), err
 	})
 	rerun := on(run, func(_ *call, run *workflowRun) (any, error) {
-		run.attempt++
+		run.start()
 		return object{}, nil
 	})
 	return routes{
@@ -37,8 +38,12 @@ func actionRoutes() routes {
 		"POST R/actions/runs/{id}/rerun":             rerun,
 		"POST R/actions/runs/{id}/rerun-failed-jobs": rerun,
 		"GET R/actions/jobs/{id}":                    on(job, func(_ *call, job *checkRun) (any, error) { return job.rest(), nil }),
+		"POST R/actions/jobs/{id}/rerun": on(job, func(_ *call, job *checkRun) (any, error) {
+			job.CheckSuite.WorkflowRun.start()
+			return object{}, nil
+		}),
 		"GET R/actions/jobs/{id}/logs": on(job, func(c *call, job *checkRun) (any, error) {
-			return redirect(c.sign("job.txt", job.CheckSuite.WorkflowRun.log())), nil
+			return redirect(c.sign("job.txt", job.log())), nil
 		}),
 		"POST R/actions/workflows/{w}/dispatches": with(func(c *call, in struct{ Ref string }) (any, error) {
 			oid, err := c.repo.resolve(in.Ref)
@@ -64,17 +69,24 @@ func (run *workflowRun) rest() object {
 	self := fmt.Sprintf("%s/actions/runs/%d", run.repo.apiURL(), run.DatabaseID)
 	return object{
 		"id": run.DatabaseID, "node_id": run.ID, "name": workflowName, "display_title": "Test " + run.branch, "workflow_id": workflowID,
-		"event": run.Event, "status": "completed", "conclusion": "success", "run_attempt": run.attempt,
+		"event": run.Event, "status": "completed", "conclusion": strings.ToLower(run.job.Conclusion), "run_attempt": run.attempt,
 		"head_branch": run.branch, "head_sha": run.oid, "head_repository": run.repo.rest(), "repository": run.repo.rest(),
 		"created_at": run.CreatedAt, "updated_at": run.UpdatedAt, "run_started_at": run.CreatedAt,
 		"url": self, "html_url": run.URL, "jobs_url": self + "/jobs", "logs_url": self + "/logs",
 	}
 }
 
-func (job *checkRun) rest() object {
+// restCheck is the job as a check run.
+func (job *checkRun) restCheck() object {
 	return object{
-		"id": job.DatabaseID, "node_id": job.ID, "run_id": job.CheckSuite.WorkflowRun.DatabaseID, "name": job.Name,
-		"status": "completed", "conclusion": "success", "started_at": job.StartedAt, "completed_at": job.CompletedAt, "html_url": job.DetailsURL,
-		"steps": []object{{"name": stepName, "number": 1, "status": "completed", "conclusion": "success"}},
+		"id": job.DatabaseID, "node_id": job.ID, "name": job.Name, "status": "completed", "conclusion": strings.ToLower(job.Conclusion),
+		"started_at": job.StartedAt, "completed_at": job.CompletedAt, "html_url": job.DetailsURL,
 	}
+}
+
+func (job *checkRun) rest() object {
+	o := job.restCheck()
+	o["run_id"] = job.CheckSuite.WorkflowRun.DatabaseID
+	o["steps"] = []object{{"name": stepName, "number": 1, "status": "completed", "conclusion": o["conclusion"]}}
+	return o
 }

@@ -23,7 +23,9 @@ func pullRoutes() routes {
 			if c.accepts("diff") || c.accepts("patch") {
 				return p.diff()
 			}
-			return c.restPull(p), nil
+			o := c.restPull(p)
+			o["merged"], o["mergeable"], o["mergeable_state"] = p.Merged(), p.Mergeable() == "MERGEABLE", strings.ToLower(p.MergeStateStatus())
+			return o, nil
 		}),
 		"PATCH R/pulls/{n}": onWith(pullInPath, func(c *call, p *pullRequest, in struct {
 			edit
@@ -132,13 +134,15 @@ func (c *call) listPulls() (any, error) {
 func (r *remark) rest() object {
 	return object{
 		"id": r.DatabaseID, "node_id": r.ID, "user": r.Author.rest(), "body": r.Body, "html_url": r.URL,
-		"created_at": r.CreatedAt, "updated_at": r.UpdatedAt,
+		"created_at": r.CreatedAt, "updated_at": r.UpdatedAt, "author_association": r.AuthorAssociation(),
 	}
 }
 
 func (r *pullRequestReview) rest() object {
 	o := r.remark.rest()
-	o["state"] = r.State
+	o["state"], o["submitted_at"] = r.State, r.SubmittedAt
+	delete(o, "created_at")
+	delete(o, "updated_at")
 	return o
 }
 
@@ -168,8 +172,9 @@ func (c *call) restPull(p *pullRequest) object {
 	}
 	o := restIssue(p)
 	delete(o, "pull_request")
+	delete(o, "repository_url")
 	o["head"], o["base"] = end(p.HeadRepository, p.HeadRefName, p.HeadRefOid), end(p.repo, p.BaseRefName, p.BaseRefOid)
-	o["draft"], o["merged"], o["merged_at"], o["auto_merge"] = p.IsDraft, p.Merged(), p.MergedAt, nil
+	o["draft"], o["merged_at"], o["auto_merge"] = p.IsDraft, p.MergedAt, nil
 	if a := p.AutoMergeRequest; a != nil {
 		o["auto_merge"] = object{"enabled_by": a.EnabledBy.rest(), "merge_method": strings.ToLower(a.MergeMethod)}
 	}

@@ -27,6 +27,14 @@ func repoRoutes() routes {
 			}
 			return fork.rest(), nil
 		},
+		"GET R/collaborators/{login}/permission": func(c *call) (any, error) {
+			if c.mayWrite(c.repo) != nil {
+				return nil, problem{http.StatusForbidden, "Must have push access to view collaborator permission."}
+			}
+			login := c.req.PathValue("login")
+			return object{"permission": c.role(login, c.repo), "user": c.user(login).rest()}, nil
+		},
+		"POST R/statuses/{sha}":        with((*call).addStatus),
 		"GET R/readme":                 func(c *call) (any, error) { return c.getFile("README.md") },
 		"GET R/contents/{path...}":     func(c *call) (any, error) { return c.getFile(c.req.PathValue("path")) },
 		"PUT R/contents/{path...}":     with((*call).writeFile),
@@ -89,18 +97,21 @@ func (r *repository) restInFull(s *session) object {
 func (c *call) getRepo() (any, error) { return c.repo.restInFull(c.session), nil }
 
 func (c *call) editRepo(in struct {
-	Description   *string
-	Private       *bool
-	Visibility    string
-	DefaultBranch string `json:"default_branch"`
+	Description      *string
+	Private          *bool
+	Name, Visibility string
+	DefaultBranch    string `json:"default_branch"`
 }) (any, error) {
 	assign(&c.repo.Description, in.Description)
 	assign(&c.repo.IsPrivate, in.Private)
+	if in.Name != "" {
+		c.repo.rename(c.repo.Owner.Login + "/" + in.Name)
+	}
 	if in.Visibility != "" {
 		c.repo.IsPrivate = in.Visibility != "public"
 	}
 	err := c.repo.setDefaultBranch(cmp.Or(in.DefaultBranch, c.repo.defaultBranch))
-	return c.repo.restInFull(c.session), err
+	return c.repo.rest(), err
 }
 
 func (c *call) getFile(name string) (any, error) {
@@ -165,12 +176,16 @@ func (m *commit) rest() object {
 
 func (c *call) getCommit() (any, error) {
 	revision, checks := strings.CutSuffix(c.req.PathValue("ref"), "/check-runs")
+	revision, statuses := strings.CutSuffix(revision, "/status")
 	m, err := c.repo.commitAt(revision)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if jobs := c.repo.jobsAt(m.Oid); checks {
-		return object{"total_count": len(jobs), "check_runs": each(jobs, (*checkRun).rest)}, nil
+	case checks:
+		jobs := c.repo.jobsAt(m.Oid)
+		return object{"total_count": len(jobs), "check_runs": each(jobs, (*checkRun).restCheck)}, nil
+	case statuses:
+		return c.repo.restStatuses(m.Oid), nil
 	}
 	return m.rest(), nil
 }

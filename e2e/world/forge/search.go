@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -124,4 +125,24 @@ func (s *session) issueHas(d discussed, qualifier, value string) bool {
 		return isPull && slices.Contains(p.reviewers, value)
 	}
 	return t.repo.has(qualifier, value, t.Title+" "+t.Body)
+}
+
+func (c *call) searchCode() (any, error) {
+	if c.viewer == nil {
+		return nil, errAnonymous
+	}
+	files := []object{}
+	for _, r := range c.visible() {
+		names, _ := r.git("ls-tree", "-r", "--name-only", "HEAD") // An empty repository has none.
+		for name := range strings.FieldsSeq(names) {
+			content, _ := r.read("HEAD", name)
+			if matches(c.param("q"), func(qualifier, value string) bool { return r.has(qualifier, value, string(content)) }) {
+				files = append(files, object{
+					"name": path.Base(name), "path": name, "repository": r.rest(), "html_url": r.URL + "/blob/HEAD/" + name,
+					"text_matches": []object{{"fragment": string(content), "matches": []object{{"indices": []int{0, 1}}}}},
+				})
+			}
+		}
+	}
+	return found(files), nil
 }

@@ -2,7 +2,6 @@ package forge
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -90,6 +89,7 @@ const (
 	OnFetch Traffic = "fetch"
 	OnPush  Traffic = "push"
 	OnAPI   Traffic = "api"
+	OnLFS   Traffic = "lfs"
 )
 
 // Fault makes one kind of traffic fail. With neither Status nor Message it ends an earlier fault.
@@ -135,24 +135,6 @@ func (f *Forge) AddRepo(n NewRepo) (None, error) {
 		return None{}, err
 	}
 	return None{}, r.furnish()
-}
-
-// AddToken returns a new token.
-func (f *Forge) AddToken(g Grant) (string, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.issue("ghp"+"_", g), nil
-}
-
-// RevokeToken ends a token.
-func (f *Forge) RevokeToken(token string) (None, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if _, ok := f.tokens[token]; !ok {
-		return None{}, errors.New("the git host has no such token")
-	}
-	delete(f.tokens, token)
-	return None{}, nil
 }
 
 // Commit makes a commit and returns its ID.
@@ -261,8 +243,8 @@ func (f *Forge) SetFault(fault Fault) (None, error) {
 	return within(f, fault.Repo, func(r *repository) (None, error) {
 		ends := fault.Status == 0 && fault.Message == ""
 		switch {
-		case !slices.Contains([]Traffic{OnFetch, OnPush, OnAPI}, fault.On):
-			return None{}, fmt.Errorf("a fault is on fetch, push or api, not %q", fault.On)
+		case !slices.Contains([]Traffic{OnFetch, OnPush, OnAPI, OnLFS}, fault.On):
+			return None{}, fmt.Errorf("a fault is on fetch, push, api or lfs, not %q", fault.On)
 		case fault.Status != 0 && (fault.Status < 400 || fault.Status > 599):
 			return None{}, fmt.Errorf("a fault's status is from 400 to 599, not %d", fault.Status)
 		case fault.On != OnPush && (fault.Branch != "" || fault.Status == 0 && !ends):

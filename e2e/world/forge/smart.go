@@ -23,6 +23,14 @@ import (
 // The hooks turn down the refs in $REFUSED, and list in $OUTCOME what happened to each ref.
 const (
 	updateHook = `#!/bin/sh
+if [ "$WORKFLOWS" = false ] && [ "$3" != ` + zeroOID + ` ]; then
+	old=$2
+	[ "$old" != ` + zeroOID + ` ] || old=$(git merge-base HEAD "$3")
+	git diff --quiet "$old" "$3" -- .github/workflows || {
+		printf 'refusing to allow a Personal Access Token to create or update workflow without \140workflow\140 scope\n' >&2
+		exit 1
+	}
+fi
 printf '%s' "$REFUSED" | while read -r ref message; do
 	[ "$ref" = "$1" ] || [ "$ref" = '*' ] || continue
 	printf '%s\n' "$message" >&2
@@ -97,7 +105,9 @@ func (f *Forge) admit(req *http.Request, name string, push bool) (*session, *rep
 		return nil, nil, problem{http.StatusUnauthorized, "Authentication required."}
 	case !found:
 		return nil, nil, notFound("Repository not found.")
-	case push && s.mayWrite(r) != nil:
+	case s.grant.NoSSO && r.IsPrivate:
+		return nil, nil, problem{http.StatusForbidden, ssoMessage}
+	case push && s.mayWrite(r) != nil || s.needs(r, "contents", push) != nil:
 		return nil, nil, problem{http.StatusForbidden, fmt.Sprintf("Permission to %s.git denied to %s.", r.NameWithOwner, s.grant.Login)}
 	}
 	if fault := r.fault(OnFetch, ""); fault != nil && !push {
@@ -156,7 +166,8 @@ func (s *session) receive(w http.ResponseWriter, req *http.Request, r *repositor
 	defer os.Remove(outcome.Name())
 	defer outcome.Close()
 	var response bytes.Buffer
-	_ = r.backend(req, "/git-receive-pack", &response, "OUTCOME="+outcome.Name(), "REFUSED="+s.refusedRefs(r)) // The response says how it failed.
+	_ = r.backend(req, "/git-receive-pack", &response, "OUTCOME="+outcome.Name(), "REFUSED="+s.refusedRefs(r),
+		fmt.Sprint("WORKFLOWS=", s.grant.allows("workflows", true))) // The response says how it failed.
 	if err := s.settle(r, outcome); err != nil {
 		refuseGit(w, err)
 		return

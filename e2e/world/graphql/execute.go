@@ -98,16 +98,20 @@ func (x *execution) object(value reflect.Value, definition *ast.Definition, set 
 		}
 		member, err := x.field(value, definition, field)
 		if err != nil {
-			problem := Error{Type: "UNPROCESSABLE", Message: err.Error()}
-			errors.As(err, &problem)
-			problem.Path = at
-			x.errors = append(x.errors, problem)
+			x.fail(err, at)
 			result[field.Alias] = nil
 			continue
 		}
 		result[field.Alias] = x.complete(member, field.Definition.Type, field.SelectionSet, at)
 	}
 	return result
+}
+
+func (x *execution) fail(err error, path []any) {
+	problem := Error{Type: "UNPROCESSABLE", Message: err.Error()}
+	errors.As(err, &problem)
+	problem.Path = path
+	x.errors = append(x.errors, problem)
 }
 
 func (x *execution) field(value reflect.Value, definition *ast.Definition, field *ast.Field) (reflect.Value, error) {
@@ -185,6 +189,10 @@ func (x *execution) complete(value reflect.Value, t *ast.Type, set ast.Selection
 		value = reflect.Value{}
 	}
 	if !value.IsValid() && !t.NonNull {
+		return nil
+	}
+	if value.IsValid() && value.Type().Implements(reflect.TypeFor[error]()) { // An item of a list.
+		x.fail(value.Interface().(error), path)
 		return nil
 	}
 	if t.Elem != nil {

@@ -1,6 +1,7 @@
 package sites
 
 import (
+	"cmp"
 	"compress/gzip"
 	"crypto/rand"
 	"encoding/base64"
@@ -47,6 +48,9 @@ type Script struct {
 	// Tool, if set, is what Anthropic's and Gemini's models call in place of the shell, with the JSON object Input.
 	Tool  string `json:"tool,omitempty"`
 	Input string `json:"input,omitempty"`
+	// Round makes it a script for a later round of a conversation with Anthropic's model: the last
+	// prompt must hold this text, and the command runs although earlier ones have.
+	Round string `json:"round,omitempty"`
 }
 
 // Models serves the model APIs. A reply depends on its request alone.
@@ -74,12 +78,12 @@ func randomText(length int) string {
 	return b.String()[:length]
 }
 
-// SetScript adds a script, in place of any with the same Prompt.
+// SetScript adds a script, in place of any with the same Prompt and Round.
 func (m *Models) SetScript(s Script) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.scripts = append(slices.DeleteFunc(m.scripts, func(old Script) bool { return old.Prompt == s.Prompt }), s)
-	slices.SortStableFunc(m.scripts, func(a, b Script) int { return len(b.Prompt) - len(a.Prompt) })
+	m.scripts = append(slices.DeleteFunc(m.scripts, func(old Script) bool { return old.Prompt == s.Prompt && old.Round == s.Round }), s)
+	slices.SortStableFunc(m.scripts, func(a, b Script) int { return cmp.Or(len(b.Prompt)-len(a.Prompt), len(b.Round)-len(a.Round)) })
 }
 
 // turn is a request to a model, with the script that it is to get.
@@ -91,6 +95,7 @@ type turn struct {
 	Model    string
 	Stream   bool
 	Generate *bool
+	Messages []json.RawMessage
 }
 
 func (m *Models) parse(body []byte) (turn, error) {
@@ -103,8 +108,17 @@ func (m *Models) parse(body []byte) (turn, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	text := strings.Join(t.texts, "\n")
+	var round string
+	for _, message := range t.Messages {
+		if round += string(message); strings.Contains(string(message), `"text":`+quote(FinalReply)) {
+			round = ""
+		}
+	}
 	// One script always has the empty prompt, which matches.
-	t.script = m.scripts[slices.IndexFunc(m.scripts, func(s Script) bool { return strings.Contains(text, s.Prompt) })]
+	t.script = m.scripts[slices.IndexFunc(m.scripts, func(s Script) bool { return strings.Contains(text, s.Prompt) && strings.Contains(round, s.Round) })]
+	if t.script.Round != "" {
+		t.has["type=tool_result"] = strings.Contains(round, `"tool_result"`)
+	}
 	return t, nil
 }
 

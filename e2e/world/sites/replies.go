@@ -43,11 +43,11 @@ func sendEvents(w http.ResponseWriter, events []string) {
 }
 
 func anthropicReply(w http.ResponseWriter, _ *http.Request, t turn) {
-	const text, tool = `{"type":"text","text":%s}`, `{"type":"tool_use","id":"toolu_1","name":%q,"input":%s}`
+	const text, tool = `{"type":"text","text":%s}`, `{"type":"tool_use","id":"toolu_%d","name":%q,"input":%s}`
 	whole, start, stop := fmt.Sprintf(text, quote(FinalReply)), fmt.Sprintf(text, `""`), "end_turn"
 	delta := fmt.Sprintf(`{"type":"text_delta","text":%s}`, quote(FinalReply))
 	if name, input := t.call("Bash"); t.has["name=Bash"] && !t.has["type=tool_result"] {
-		whole, start, stop = fmt.Sprintf(tool, name, input), fmt.Sprintf(tool, name, "{}"), "tool_use"
+		whole, start, stop = fmt.Sprintf(tool, len(t.Messages), name, input), fmt.Sprintf(tool, len(t.Messages), name, "{}"), "tool_use"
 		delta = `{"type":"input_json_delta","partial_json":` + quote(input) + `}`
 	}
 	message := fmt.Sprintf(`"id":"msg_%s","type":"message","role":"assistant","model":%s,"usage":{"input_tokens":1,"output_tokens":1}`, rand.Text(), quote(t.Model))

@@ -177,7 +177,7 @@ func (s *Server) handshake(ctx context.Context, c *client) (*tls.Conn, error) {
 // configForForge offers a git host's clients no HTTP/2, over which git with
 // Debian 12's curl can hang in a large push. Other hosts get nil, the default.
 func (s *Server) configForForge(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	if !policy.MatchAny(s.state.Load().policy.ForgeHosts, strings.ToLower(hello.ServerName)) {
+	if !policy.OnForge(s.state.Load().policy.ForgeHosts, strings.ToLower(hello.ServerName)) {
 		return nil, nil
 	}
 	return &tls.Config{GetCertificate: s.certificate, NextProtos: []string{"http/1.1"}, MinVersion: tls.VersionTLS12}, nil

@@ -30,7 +30,7 @@ type Request struct {
 
 // Decide judges a request by host, port, method and path.
 func Decide(p *policy.Egress, r Request, now time.Time) Decision {
-	forge, reached := policy.MatchAny(p.ForgeHosts, r.Host), r.Endpoint
+	forge, reached := policy.OnForge(p.ForgeHosts, r.Host), r.Endpoint
 	if forge && !r.TLS && r.Port == DefaultPort(false) {
 		reached.Port = DefaultPort(true) // The dispatcher always goes on over https.
 	}
@@ -116,7 +116,7 @@ func DecideRaw(p *policy.Egress, to Endpoint, now time.Time) Decision {
 	allowed := bestAllow(p, to, now, func(rule policy.Rule) bool {
 		return rule.RawTCP && len(rule.Ports) > 0 && len(rule.Methods) == 0 && rule.PathPrefix == ""
 	})
-	if !allowed.Allowed || policy.MatchAny(p.ForgeHosts, to.Host) {
+	if !allowed.Allowed || policy.OnForge(p.ForgeHosts, to.Host) {
 		return Decision{Rule: RawTCP}
 	}
 	allowed.Rule = RawGrant

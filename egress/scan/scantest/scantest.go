@@ -91,6 +91,7 @@ func shapes() []Key {
 		{"replicate-token", "r8_<a37>"},
 		{"langsmith-api-key", "lsv2_pt_<h32>_<h10>"},
 		{"github-token", "ghp_<a36>"},
+		{"github-installation-token", "ghs_<d7>_eyJ<a33>.eyJ<a380>.<a86>"},
 		{"github-refresh-token", "ghr_<a76>"},
 		{"github-fine-grained-token", "github_pat_<a22>_<a59>"},
 		{"gitlab-token", "glpat-<u20>"},

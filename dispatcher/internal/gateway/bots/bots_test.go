@@ -3,7 +3,7 @@ package bots_test
 import (
 	"testing"
 
-	"cage.dev/cage/dispatcher/internal/github/bots"
+	"cage.dev/cage/dispatcher/internal/gateway/bots"
 )
 
 func TestCommand(t *testing.T) {

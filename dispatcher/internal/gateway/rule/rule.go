@@ -1,5 +1,5 @@
-// Package rule names the rules for GitHub's API and words the refusals that
-// REST and GraphQL have in common.
+// Package rule names the rules for git hosts' APIs and words the refusals that they have in common.
+// The names say "github" on every host, so that a script needs to know only one set.
 package rule
 
 import (
@@ -26,6 +26,7 @@ const (
 	NotListed        = audit.RuleGitHubNotListed
 	OtherRepository  = "github.other-repository"
 	OtherPullRequest = "github.other-pull-request"
+	OtherRun         = "github.other-run"
 	OtherAuthor      = "github.other-author"
 	IssuesReadOnly   = "github.issues-read-only"
 	ReadOnly         = "github.read-only"
@@ -38,7 +39,7 @@ const (
 	Unverified       = "github.unverified"
 )
 
-// The rules that refuse a push because of what GitHub says about the branch.
+// The rules that refuse a push because of what the git host says about the branch.
 const (
 	DefaultBranch   = "git.default-branch"
 	ProtectedBranch = "git.protected-branch"
@@ -81,7 +82,7 @@ func RefuseBotCommand(what, act, hint string) *refusal.Error {
 func RefuseDeletion(what string) *refusal.Error {
 	return &refusal.Error{
 		Rule: Delete, What: what,
-		Why:  "a sandbox deletes nothing on GitHub",
+		Why:  "a sandbox deletes nothing on the git host",
 		Hint: "say in your pull request what should be deleted",
 	}
 }
@@ -90,16 +91,48 @@ func RefuseUnlisted(what string) *refusal.Error {
 	return &refusal.Error{
 		Rule: NotListed, What: what,
 		Why:  "it is not among the API operations that a sandbox may use",
-		Hint: "use git, gh pr, gh issue list/view, gh run list/view, gh release list or gh repo view",
+		Hint: "use git, gh pr, gh issue list/view, gh run list/view, gh search, gh release list or gh repo view",
 	}
 }
 
-// RefuseOtherRepository refuses what is not shown to be about own, an "owner/name".
+// RefuseOtherRepository refuses what is not shown to be about a repository that the sandbox on own, an "owner/name", may use so.
 func RefuseOtherRepository(what, own string) *refusal.Error {
 	return &refusal.Error{
 		Rule: OtherRepository, What: what,
-		Why:  fmt.Sprintf("this sandbox's token is used only for what belongs to %s", own),
-		Hint: fmt.Sprintf("work with %s; read a public repository with git clone", own),
+		Why:  fmt.Sprintf("this sandbox's token writes only to %s, and reads only that, git.readRepos and, where the network rules allow, what is public", own),
+		Hint: "check the name, or ask the user to add the repository to git.readRepos",
+	}
+}
+
+// RefuseReadOnly refuses any write in a sandbox that cannot push.
+func RefuseReadOnly(what string) *refusal.Error {
+	return &refusal.Error{
+		Rule: ReadOnly, What: what,
+		Why:  "this sandbox is read-only, and changes nothing on the git host",
+		Hint: "leave your work in the workspace for the user to collect",
+	}
+}
+
+// RefuseOtherAuthor refuses an edit of a comment.
+func RefuseOtherAuthor(what string) *refusal.Error {
+	return &refusal.Error{Rule: OtherAuthor, What: what, Why: "this sandbox did not write that comment", Hint: "add a comment of your own"}
+}
+
+// RefuseArmed refuses a change that the git host would merge on.
+func RefuseArmed(what string) *refusal.Error {
+	return &refusal.Error{
+		Rule: Merge, What: what,
+		Why:  "the pull request has auto-merge on or is in the merge queue, so this change could merge it",
+		Hint: "ask the user to make the change, or to turn auto-merge off",
+	}
+}
+
+// RefuseUnverified refuses what could not be judged, because the git host gave cause.
+func RefuseUnverified(what string, cause error) *refusal.Error {
+	return &refusal.Error{
+		Rule: Unverified, What: what,
+		Why:  "cage could not ask the git host what it would touch: " + cause.Error(),
+		Hint: "try again, and tell the user if it goes on",
 	}
 }
 

@@ -1,13 +1,16 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/vektah/gqlparser/v2/ast"
 
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/api/repo"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 )
 
 // arguments returns the arguments of a field's copy. Those that choose what the
@@ -19,22 +22,34 @@ func (w *walker) arguments(v *view, f *ast.Field) (ast.ArgumentList, error) {
 		return w.mutation(f)
 	case v.name == "Query" && f.Name == "repository":
 		named := w.text(f, "owner") + "/" + w.text(f, "name")
-		if strings.ToLower(named) != w.scope.Repo {
-			return nil, rule.RefuseOtherRepository("reading the repository "+rule.Quote(named), w.scope.Repo)
-		}
-		return w.ownName(), nil
+		return w.name(named), w.claimRepository(named)
 	case v.name == "Query" && f.Name == "node":
 		return w.nodeArgument(f, "id")
 	case v.name == "Query" && f.Name == "search":
 		return w.search(f)
+	case v.name == "Repository" && f.Name == "object":
+		expression := w.text(f, "expression")
+		revision, _, _ := strings.Cut(expression, ":")
+		return ast.ArgumentList{w.bind("expression", "String", expression)}, CheckRevision(revision)
 	case f.Name == "isRequired" && f.Arguments.ForName("pullRequestId") != nil:
 		return w.nodeArgument(f, "pullRequestId")
 	}
 	return w.keep(f.Arguments)
 }
 
-func (w *walker) ownName() ast.ArgumentList {
-	owner, name, _ := strings.Cut(w.scope.Repo, "/")
+var shortCommit = regexp.MustCompile(`(?i)(^|-g)[0-9a-f]{4,39}$`)
+
+// CheckRevision refuses the start of a commit's ID. A repository shares its objects with its forks, private ones too, and a start can be guessed.
+func CheckRevision(revision string) error {
+	if shortCommit.MatchString(revision) || repo.CheckBranch("x/"+revision) != nil {
+		return rule.RefuseMalformed("its ref is not one branch, tag or whole commit ID; write a name that looks like an ID as refs/heads/NAME")
+	}
+	return nil
+}
+
+// name returns the arguments that name a repository.
+func (w *walker) name(repository string) ast.ArgumentList {
+	owner, name, _ := strings.Cut(repository, "/")
 	return ast.ArgumentList{w.bind("owner", "String", owner), w.bind("name", "String", name)}
 }
 
@@ -51,10 +66,14 @@ func (w *walker) search(f *ast.Field) (ast.ArgumentList, error) {
 	if kind != plainSearch && kind != advancedSearch {
 		return nil, rule.RefuseUnlisted("a search of type " + rule.Quote(kind))
 	}
-	query, grouped, err := scopeSearch(w.text(f, "query"), w.scope.Repo)
+	search, err := ReadSearch(w.text(f, "query"), w.scope.Repo)
+	if search.Repo = cmp.Or(search.Repo, w.scope.Upstream, w.scope.Repo); err == nil {
+		err = w.claimRepository(search.Repo)
+	}
 	if err != nil {
 		return nil, err
 	}
+	query, grouped := search.Text()
 	if grouped {
 		kind = advancedSearch
 	}

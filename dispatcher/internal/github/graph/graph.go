@@ -19,7 +19,8 @@ import (
 	"github.com/vektah/gqlparser/v2/parser"
 
 	"cage.dev/cage/api/plain"
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/wording"
 )
 
 // MaxRequest bounds a request's body, and its query once fragments are expanded.
@@ -37,13 +38,16 @@ const (
 
 // Scope is what a sandbox may touch.
 type Scope struct {
-	// Repo is "owner/name" in lower case.
-	Repo   string
-	Branch string
+	// Repo is "owner/name". So are Upstream, which is empty unless Repo is a fork, and ReadRepos, which has that too.
+	Repo, Upstream string
+	ReadRepos      []string
+	Branch         string
+	// ReadsPublic lets it read any public repository.
+	ReadsPublic bool
 	// Write is false in a read-only sandbox.
 	Write       bool
 	WriteIssues bool
-	BotCommands bool
+	wording.Rules
 }
 
 // Request is the body of a GraphQL call.
@@ -59,10 +63,13 @@ type Plan struct {
 	Operation string
 	// Mutation is the root field of a write, and empty for a read.
 	Mutation string
-	// Claims are what must be true of the request's node IDs.
+	// Claims are what must be true of the nodes and the repositories that the request names.
 	Claims []Claim
 	// Request is what to send. Its answer must go through Filter.
 	Request Request
+
+	// fromFork is the input of a new pull request from a fork, which Verify completes.
+	fromFork map[string]any
 }
 
 // Judge reads the body of a GraphQL call. Its error is a *refusal.Error, beside
@@ -85,7 +92,7 @@ func Judge(body []byte, scope Scope) (Plan, error) {
 	out := &ast.OperationDefinition{Operation: w.in.Operation, Name: w.in.Name, VariableDefinitions: w.variables, SelectionSet: selections}
 	var text strings.Builder
 	formatter.NewFormatter(&text, formatter.WithIndent("")).FormatQueryDocument(&ast.QueryDocument{Operations: ast.OperationList{out}})
-	plan.Claims, plan.Request = w.claims, Request{Query: text.String(), Variables: w.values}
+	plan.Claims, plan.fromFork, plan.Request = w.claims, w.fromFork, Request{Query: text.String(), Variables: w.values}
 	return plan, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/vektah/gqlparser/v2/parser"
 
 	"cage.dev/cage/api/refusal"
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 )
 
 func widest() Scope { return Scope{Repo: "acme/app", Branch: "fix", Write: true, WriteIssues: true} }
@@ -138,6 +139,9 @@ func TestJudge(t *testing.T) {
 	for _, tt := range judgeCases() {
 		t.Run(tt.name, func(t *testing.T) {
 			plan, err := judge(t, widest(), tt.query, tt.variables)
+			if err == nil && slices.ContainsFunc(plan.Claims, func(c Claim) bool { return c.Need == ReadableName }) {
+				_, err = plan.Verify([]byte(`{"own": {"id": "R"}, "n0": {"__typename": "Repository", "id": "S", "isPrivate": true}}`), widest(), nil)
+			}
 			if got := ruleOf(t, err); got != tt.want {
 				t.Fatalf("rule = %q, want %q (%v)", got, tt.want, err)
 			}
@@ -184,7 +188,7 @@ func TestOnlyWhatWasJudgedIsSent(t *testing.T) {
 			Variables: map[string]any{"cage_0": map[string]any{"pullRequestId": "P", "event": "COMMENT"}},
 		},
 	}
-	if diff := cmp.Diff(want, plan); diff != "" {
+	if diff := cmp.Diff(want, plan, cmp.AllowUnexported(Plan{})); diff != "" {
 		t.Errorf("plan (-want +got):\n%s", diff)
 	}
 }
@@ -216,7 +220,7 @@ func TestFilter(t *testing.T) {
 		own + `"a": {"cage_id": "S", "cage_private": null, "n": 1}`:                                 `{"a":null}`,
 		`"cage_own": null, "a": {"cage_home": null, "n": 1}`:                                        `{"a":null}`,
 	} {
-		if got, err := Filter([]byte(`{"data": {` + data + `}}`)); err != nil || string(got) != `{"data":`+want+`}` {
+		if got, err := Filter([]byte(`{"data": {`+data+`}}`), nil, nil); err != nil || string(got) != `{"data":`+want+`}` {
 			t.Errorf("Filter(%s) = %s, %v; want %s", data, got, err, want)
 		}
 	}
@@ -247,6 +251,9 @@ func FuzzJudge(f *testing.F) {
 }
 
 func checkSent(t *testing.T, v *view, selections ast.SelectionSet, plan Plan) {
+	claimed := func(name string) bool {
+		return strings.EqualFold(name, "acme/app") || slices.Contains(plan.Claims, Claim{ID: name, Need: ReadableName})
+	}
 	for _, selection := range selections {
 		if fragment, ok := selection.(*ast.InlineFragment); ok {
 			checkSent(t, v.narrow(fragment.TypeCondition), fragment.SelectionSet, plan)
@@ -257,7 +264,7 @@ func checkSent(t *testing.T, v *view, selections ast.SelectionSet, plan Plan) {
 		next, listed := v.fields[field.Name]
 		switch place := v.name + "." + field.Name; {
 		case !listed && field.Name != "__typename",
-			place == "Query.repository" && (value("owner") != "acme" || value("name") != "app"),
+			place == "Query.repository" && !claimed(fmt.Sprint(value("owner"), "/", value("name"))),
 			place == "Query.search" && !strings.HasPrefix(value("query").(string), "repo:acme/app"),
 			(place == "Query.node" || v.name == "Mutation" && listed) && len(plan.Claims) == 0:
 			t.Fatalf("sent %s in %+v", place, plan)

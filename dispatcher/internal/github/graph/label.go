@@ -3,8 +3,8 @@ package graph
 import (
 	"slices"
 
-	"cage.dev/cage/dispatcher/internal/github/bots"
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/bots"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 )
 
 // Labels are those of a pull request, which GitHub limits to 100.

@@ -8,9 +8,7 @@ import (
 
 	"github.com/vektah/gqlparser/v2/ast"
 
-	"cage.dev/cage/api/refusal"
-	"cage.dev/cage/dispatcher/internal/github/bots"
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 )
 
 // Limits on a list of IDs or logins, and on each of its items.
@@ -82,11 +80,7 @@ func (w *walker) mutation(f *ast.Field) (ast.ArgumentList, error) {
 	case !listed:
 		return nil, refuseMutation(f.Name)
 	case !w.scope.Write:
-		return nil, &refusal.Error{
-			Rule: rule.ReadOnly, What: what,
-			Why:  "this sandbox is read-only, and changes nothing on GitHub",
-			Hint: "leave your work in the workspace for the user to collect",
-		}
+		return nil, rule.RefuseReadOnly(what)
 	case len(w.roots) > 1: // An earlier one could undo what was checked for a later one.
 		return nil, rule.RefuseUnlisted("more than one mutation in a request")
 	case len(f.Arguments) != 1 || f.Arguments[0].Name != "input":
@@ -165,11 +159,16 @@ func (w *walker) checkInput(key string, allowed input, value any) error {
 
 // checkMeaning holds the rules about particular values.
 func (w *walker) checkMeaning(mutation, target string, judged map[string]any) error {
-	for _, key := range []string{"title", "body"} {
-		text, _ := judged[key].(string)
-		if command := bots.Command(text); command != "" && !w.scope.BotCommands {
-			return rule.RefuseBotCommand("the mutation "+mutation, "post "+rule.Quote(command), "say it in other words")
-		}
+	title, _ := judged["title"].(string)
+	body, hasBody := judged["body"].(string)
+	if err := w.scope.Check("the mutation "+mutation, title, body); err != nil {
+		return err
+	}
+	switch {
+	case mutation == "createPullRequest", mutation == "updatePullRequest" && hasBody:
+		judged["body"] = w.scope.Description(body)
+	case hasBody && mutation != "createIssue":
+		judged["body"] = w.scope.Comment(body)
 	}
 	switch mutation {
 	case "createPullRequest":
@@ -182,6 +181,9 @@ func (w *walker) checkMeaning(mutation, target string, judged map[string]any) er
 			return rule.RefuseOtherPullRequest("a pull request from "+rule.Quote(head), w.scope.Branch)
 		}
 		judged["headRefName"] = head // Without the owner, who may also own a fork.
+		if w.scope.Upstream != "" {
+			judged["headRefName"], w.fromFork = owner+":"+head, judged
+		}
 	case "updatePullRequest":
 		if judged["labelIds"] != nil {
 			if err := w.claim(Claim{ID: target, Need: RelabelledPullRequest}); err != nil {

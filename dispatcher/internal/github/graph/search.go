@@ -1,13 +1,13 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 )
 
 // The types of search that find issues and pull requests. Only the second knows parentheses.
@@ -24,29 +24,51 @@ var (
 	grouping = regexp.MustCompile(`(?i)[()]|\bor\b`)
 )
 
-// scopeSearch returns a search that cannot match outside own. Filtering results
-// would not do: their count alone answers questions about a private repository.
-// grouped says that the result relies on parentheses.
-//
-// GitHub does not publish its grammar, so text is accepted only if it stays
-// inside our parentheses whether or not its quotes hide anything.
-func scopeSearch(query, own string) (scoped string, grouped bool, err error) {
+// Search is a search that can be bound to one repository. Filtering results would
+// not do: their count alone answers questions about a private repository.
+type Search struct {
+	// Repo is the one that it names, or "".
+	Repo string
+	rest string
+}
+
+// ReadSearch reads one for the sandbox on own. GitHub does not publish its grammar, so text is accepted
+// only if it stays inside our parentheses whether or not its quotes hide anything.
+func ReadSearch(query, own string) (s Search, err error) {
 	if len(query) > maxSearch {
-		return "", false, rule.RefuseTooLarge(fmt.Sprintf("its search is longer than %d bytes", maxSearch))
+		return s, rule.RefuseTooLarge(fmt.Sprintf("its search is longer than %d bytes", maxSearch))
 	}
-	scope := "repo:" + own
-	rest := strings.Join(slices.DeleteFunc(strings.Fields(query), func(word string) bool { return strings.EqualFold(word, scope) }), " ")
-	switch {
-	case widening.MatchString(rest):
-		return "", false, rule.RefuseOtherRepository("a search that names another repository or an owner", own)
-	case strings.ContainsFunc(rest, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }):
-		return "", false, rule.RefuseMalformed("its search holds a backslash or a control character")
-	case !balanced(rest):
-		return "", false, rule.RefuseMalformed("the quotes or parentheses in its search do not pair up")
-	case grouping.MatchString(rest):
-		return scope + " ( " + rest + " )", true, nil
+	var rest []string
+	for word := range strings.FieldsSeq(query) {
+		name, names := strings.CutPrefix(strings.ToLower(word), "repo:")
+		if names && repositoryName.MatchString(name) && cmp.Or(s.Repo, name) == name {
+			s.Repo = name
+		} else {
+			rest = append(rest, word)
+		}
 	}
-	return strings.TrimSpace(scope + " " + rest), false, nil
+	switch s.rest = strings.Join(rest, " "); {
+	case widening.MatchString(s.rest):
+		return Search{}, rule.RefuseOtherRepository("a search that names an owner, or several repositories", own)
+	case strings.ContainsFunc(s.rest, func(r rune) bool { return r == '\\' || unicode.IsControl(r) }):
+		return s, rule.RefuseMalformed("its search holds a backslash or a control character")
+	case !balanced(s.rest):
+		return s, rule.RefuseMalformed("the quotes or parentheses in its search do not pair up")
+	}
+	return s, nil
+}
+
+// Text returns a search of issues that cannot match outside Repo. grouped says that it relies on parentheses.
+func (s Search) Text() (text string, grouped bool) {
+	if grouping.MatchString(s.rest) {
+		return "repo:" + s.Repo + " ( " + s.rest + " )", true
+	}
+	return strings.TrimSpace("repo:" + s.Repo + " " + s.rest), false
+}
+
+// Words is Text for the other kinds of search, which know no parentheses. In lower case, no word is an operator.
+func (s Search) Words() string {
+	return strings.TrimSpace("repo:" + s.Repo + " " + grouping.ReplaceAllStringFunc(s.rest, strings.ToLower))
 }
 
 // balanced reports whether quotes pair up, and parentheses do so both within

@@ -1,10 +1,11 @@
 package graph
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 )
 
 func searchCases() []struct{ query, want, rule string } {
@@ -32,6 +33,18 @@ func searchCases() []struct{ query, want, rule string } {
 		{`"a\" b"`, "", rule.Malformed},
 		{strings.Repeat("a", maxSearch+1), "", rule.TooLarge},
 	}
+}
+
+// scopeSearch is what goes out for a sandbox that may read only its own repository.
+func scopeSearch(query, own string) (text string, grouped bool, err error) {
+	s, err := ReadSearch(query, own)
+	if s.Repo = cmp.Or(s.Repo, own); err == nil && s.Repo != own {
+		err = rule.RefuseOtherRepository("a search", own)
+	}
+	if err == nil {
+		text, grouped = s.Text()
+	}
+	return text, grouped, err
 }
 
 func TestScopeSearch(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/vektah/gqlparser/v2/ast"
 
-	"cage.dev/cage/dispatcher/internal/github/rule"
+	"cage.dev/cage/dispatcher/internal/gateway/rule"
 )
 
 // reserved starts the aliases and variables that we add, and none of the agent's.
@@ -24,6 +24,7 @@ type walker struct {
 	values    map[string]any
 	claims    []Claim
 	roots     []string
+	fromFork  map[string]any
 	// marked says that the answer will need the repository's own ID.
 	marked bool
 	// selections and size count the new operation as fragments expand into it.
@@ -129,10 +130,13 @@ func (w *walker) field(v *view, in *ast.Field, depth int) (ast.Selection, error)
 	if w.in.Operation == ast.Query {
 		added := marks(next)
 		w.marked = w.marked || len(added) > 0
+		if next.name == "Commit" {
+			added = commitMarks()
+		}
 		out.SelectionSet = append(out.SelectionSet, added...)
 	}
-	if v.name == "Mutation" && in.Name == "addComment" {
-		out.SelectionSet = append(out.SelectionSet, newComment())
+	if v.name == "Mutation" {
+		out.SelectionSet = append(out.SelectionSet, writtenMarks(in.Name)...)
 	}
 	return out, nil
 }

@@ -23,7 +23,7 @@ func Refuse(args []string) *refusal.Error {
 	switch name {
 	case "api":
 		refused.Why = "this sandbox cannot make raw API calls"
-		refused.Hint = `use "gh pr", "gh issue", "gh run", "gh release list" or "gh repo view"; "gh pr threads" reads and answers line comments`
+		refused.Hint = instead(args)
 	case "pr merge":
 		refused.Why, refused.Hint = "only a person merges", `mark the pull request with "gh pr ready", and leave it for review`
 	case "repo delete":

@@ -25,7 +25,13 @@ type Reply struct {
 	Body []byte
 }
 
-// Send makes one request through the egress, whatever the environment says. headers are pairs of name and value.
+// Transport goes through the egress, whatever the environment says.
+func Transport() http.RoundTripper {
+	proxy := &url.URL{Scheme: "http", Host: fmt.Sprintf("127.0.0.1:%d", layout.ProxyPort)}
+	return &http.Transport{Proxy: http.ProxyURL(proxy), DisableKeepAlives: true}
+}
+
+// Send makes one request through the egress. headers are pairs of name and value.
 func Send(ctx context.Context, method, address string, body []byte, headers ...string) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute) // A push may wait for the push scanner to start.
 	defer cancel()
@@ -36,8 +42,7 @@ func Send(ctx context.Context, method, address string, body []byte, headers ...s
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	proxy := &url.URL{Scheme: "http", Host: fmt.Sprintf("127.0.0.1:%d", layout.ProxyPort)}
-	response, err := (&http.Transport{Proxy: http.ProxyURL(proxy), DisableKeepAlives: true}).RoundTrip(request)
+	response, err := Transport().RoundTrip(request)
 	if err != nil {
 		return Reply{}, fmt.Errorf("reach the egress: %w", err)
 	}

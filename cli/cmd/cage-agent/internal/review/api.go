@@ -12,8 +12,8 @@ import (
 	"net/http"
 	"strings"
 
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/plain"
-	"cage.dev/cage/api/repo"
 )
 
 // The operations are files so that the dispatcher's tests can show that it allows them.
@@ -65,9 +65,10 @@ func findPullRequest(ctx context.Context, d Deps) (int, error) {
 	type pullRequest struct {
 		Number            int
 		IsCrossRepository bool
+		HeadRepository    struct{ NameWithOwner string }
 	}
 	v := variables{Branch: d.Branch}
-	v.Owner, v.Name, _ = strings.Cut(d.Repo.Path, "/")
+	v.Owner, v.Name, _ = strings.Cut(cmp.Or(d.Upstream, d.Repo).Path, "/")
 	for {
 		data, err := call[struct {
 			Repository struct{ PullRequests page[pullRequest] }
@@ -77,7 +78,7 @@ func findPullRequest(ctx context.Context, d Deps) (int, error) {
 		}
 		found := data.Repository.PullRequests
 		for _, p := range found.Nodes {
-			if !p.IsCrossRepository {
+			if d.Upstream.Path == "" && !p.IsCrossRepository || strings.EqualFold(p.HeadRepository.NameWithOwner, d.Repo.Path) {
 				return p.Number, nil
 			}
 		}
@@ -90,7 +91,7 @@ func findPullRequest(ctx context.Context, d Deps) (int, error) {
 
 func fetchThreads(ctx context.Context, d Deps, number int) ([]thread, error) {
 	v := variables{Number: number}
-	v.Owner, v.Name, _ = strings.Cut(d.Repo.Path, "/")
+	v.Owner, v.Name, _ = strings.Cut(cmp.Or(d.Upstream, d.Repo).Path, "/")
 	var threads []thread
 	for {
 		data, err := call[struct {
@@ -112,7 +113,7 @@ func fetchThreads(ctx context.Context, d Deps, number int) ([]thread, error) {
 
 // call runs one GraphQL operation and returns its data.
 func call[T any](ctx context.Context, d Deps, query string, v variables) (data T, err error) {
-	if !d.Repo.OnGitHub() {
+	if d.Host.Kind != githost.GitHub {
 		return data, fmt.Errorf("the repository is on %s, and review threads can be reached only on GitHub", d.Repo.Host)
 	}
 	body, err := json.Marshal(struct {
@@ -122,7 +123,7 @@ func call[T any](ctx context.Context, d Deps, query string, v variables) (data T
 	if err != nil {
 		return data, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://api."+repo.GitHub+"/graphql", bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, d.Host.GraphQL(), bytes.NewReader(body))
 	if err != nil {
 		return data, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/repo"
 )
@@ -31,9 +32,11 @@ FLAGS
 `
 
 type Deps struct {
-	Repo   repo.Repo
-	Branch string
-	// Client reaches api.github.com, and Token is what the agent holds for it.
+	Host githost.Host
+	// Upstream, if set, has the pull request.
+	Repo, Upstream repo.Repo
+	Branch         string
+	// Client reaches the host, and Token is what the agent holds for it.
 	Client *http.Client
 	Token  string
 	In     io.Reader

@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/e2e/world/forge"
 	"cage.dev/cage/e2e/world/tools"
@@ -34,7 +35,7 @@ func connect(t *testing.T, api http.Handler, token string) Deps {
 	transport := &http.Transport{DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", server.Listener.Addr().String())
 	}}
-	return Deps{Repo: repo.Repo{Host: repo.GitHub, Path: forge.App}, Branch: "fix", Client: &http.Client{Transport: transport}, Token: token}
+	return Deps{Host: githost.Of(repo.GitHub, ""), Repo: repo.Repo{Host: repo.GitHub, Path: forge.App}, Branch: "fix", Client: &http.Client{Transport: transport}, Token: token}
 }
 
 // newForge has the branch "fix", and a newer pull request from a fork's branch of that name.
@@ -175,7 +176,7 @@ func TestBadInputSendsNothing(t *testing.T) {
 	if out, _, err := run(t, d, "", "reply", "--help"); out != usage || err != nil {
 		t.Errorf("help: %q, %v", out, err)
 	}
-	d.Repo.Host = forge.PlainHost
+	d.Host, d.Repo.Host = githost.Of(forge.PlainHost, ""), forge.PlainHost
 	if _, _, err := run(t, d, ""); err == nil || !strings.Contains(err.Error(), "is on "+forge.PlainHost) {
 		t.Errorf("on another git host: %v", err)
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"cage.dev/cage/api/githost"
+	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/session"
 )
 
@@ -21,6 +23,8 @@ Your credentials are placeholders, which cage replaces on the way out. Use them 
 `
 	onGitHub = "Commit and push your work, then open a pull request with `gh pr create`. A person reviews and merges it.\n" +
 		"`gh pr threads` lists a review's line comments, and `gh pr threads reply ID --body TEXT` answers one.\n"
+	onGitea = "Commit and push your work, then open a pull request with `tea pulls create --title TITLE --description TEXT`. A person reviews and merges it.\n" +
+		"`tea issues`, `tea pulls` and `tea comment` work too, and gh does not.\n"
 	elsewhere = "Commit and push your work. There is no pull request API here: a person collects the branch.\n"
 )
 
@@ -33,10 +37,11 @@ func withBriefing(instructions string, s session.Session) string {
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s%s# Your sandbox\n\nYou work in /workspace, on branch %q of %s. Stay on that branch.\n", before, briefingStart, s.Branch, s.Repo.URL())
-	if s.Repo.OnGitHub() {
-		b.WriteString(onGitHub)
-	} else {
-		b.WriteString(elsewhere)
+	b.WriteString(map[githost.Kind]string{githost.GitHub: onGitHub, githost.Gitea: onGitea, githost.Plain: elsewhere}[s.Host().Kind])
+	if s.Home() != s.Repo {
+		owner, _, _ := strings.Cut(s.Repo.Path, "/")
+		fmt.Fprintf(&b, "That is a fork. Push to origin. The issues and your pull request are in the remote upstream: `--repo %s --head %s`.\n",
+			s.Upstream.Path, plain.Command(owner+":"+s.Branch))
 	}
 	b.WriteString("You are not root. /workspace and your home folder are kept; npm, pip and go install into the latter.\n")
 	b.WriteString("In cage's own image, `mise use --global TOOL@VERSION` installs a language or a tool.\n\n")

@@ -20,6 +20,9 @@ func (a Agent) Clone(ctx context.Context) error {
 		return err
 	}
 	source := workspace.Source{URL: a.Repo.CloneURL(), Branch: a.Branch, Base: a.Base, DefaultOnly: a.FillsCache}
+	if a.Upstream.Path != "" {
+		source.Upstream = a.Upstream.CloneURL()
+	}
 	if !workspace.FromCache(a.Workspace) {
 		return workspace.Clone(ctx, a.Workspace, source)
 	}

@@ -89,6 +89,7 @@ func (a Agent) state(ctx context.Context) report.Facts {
 	} else if run, err := lastRun(runs); err == nil {
 		facts = runState(run)
 	}
+	facts.Round, facts.TakesRounds = a.endedRound(runs), true
 	for _, run := range runs {
 		switch {
 		case run.Delivery == session.Queued, run.Delivery == session.Unsure && run.Typed && isOpen(run):

@@ -51,7 +51,7 @@ func (a Agent) Work(ctx context.Context, id string) error {
 	}
 
 	tree, upstream := gitrun.Tree(a.Workspace), "refs/remotes/origin/"+a.Branch
-	known, _ := tree.Lines(ctx, "rev-parse", "--not", "--remotes=origin") // All that upstream had before.
+	known, _ := tree.Lines(ctx, "rev-parse", "--not", "--remotes=origin", "--remotes=upstream") // All that upstream had before.
 	out := &transcript{out: file, events: a.Profile.Output == profile.ClaudeStream}
 	err = a.execute(ctx, request, out)
 	out.flush()

@@ -106,7 +106,7 @@ func (a Agent) startSetup(again bool) error {
 	if a.setupState() != report.SetupPending {
 		return nil
 	}
-	if p := a.project(); a.Setup+p.Install() == "" && !a.wantsTools(p) && !a.wantsSubmodules() && !a.FillsCache {
+	if p := a.project(); a.Setup+p.Install() == "" && !a.wantsTools(p) && !a.wantsSubmodules() && !a.FillsCache && a.lacksLFS() == "" {
 		return os.RemoveAll(a.path(setupDue))
 	}
 	lock, err := a.lock(setupLock)

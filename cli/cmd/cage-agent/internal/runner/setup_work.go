@@ -49,6 +49,9 @@ func (a Agent) RunSetup(ctx context.Context) error {
 }
 
 func (a Agent) setUp(ctx context.Context, out io.Writer) error {
+	if cause := a.lacksLFS(); cause != "" {
+		fmt.Fprintf(out, "cage: warning: the LFS files are only pointers, until \"git lfs pull\" works: %s\n", cause)
+	}
 	if a.wantsSubmodules() {
 		const update = "git submodule --quiet sync --recursive && git submodule update --init --recursive"
 		if a.run(ctx, out, "sh", "-c", update) != nil {
@@ -78,6 +81,14 @@ func (a Agent) setUp(ctx context.Context, out io.Writer) error {
 		return workspace.MarkCached(ctx, a.Workspace)
 	}
 	return err
+}
+
+// lacksLFS says why a new workspace has no LFS files, or is "".
+func (a Agent) lacksLFS() string {
+	if !a.due().isNew() {
+		return ""
+	}
+	return workspace.LFSFailure(a.Workspace)
 }
 
 // wantsSubmodules is false once anyone may have worked in one.

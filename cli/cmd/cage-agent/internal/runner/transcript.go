@@ -146,7 +146,7 @@ func outcome(ended, err error, lastLine string, timeout time.Duration) (int, str
 	case err == nil && ended == nil:
 		return 0, ""
 	case errors.Is(ended, context.DeadlineExceeded):
-		return session.TimeoutStatus, "timed out after " + timeout.String()
+		return session.TimeoutStatus, report.TimedOut + timeout.String()
 	case errors.Is(ended, errInterrupted):
 		return session.InterruptedStatus, report.InterruptedByUser
 	case ended != nil:

@@ -27,8 +27,8 @@ func (a Agent) Watch(ctx context.Context, read func() (session.Session, error)) 
 		return now
 	}
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		now := current() // The next round makes up for a failure of any of these.
-		_, _, _ = now.tellAnswers(), now.startNext(), now.typeNext(ctx)
+		now := current() // The next look makes up for a failure of any of these.
+		_, _, _, _ = now.takeRound(ctx), now.tellAnswers(), now.startNext(), now.typeNext(ctx)
 	}, time.Second)
 	a.NoteUse()
 	for meter := (activity.Meter{Proc: os.DirFS("/proc"), Self: os.Getpid()}); ; {

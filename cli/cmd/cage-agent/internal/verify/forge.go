@@ -12,6 +12,7 @@ import (
 
 	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/githost"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/inside"
 )
@@ -120,22 +121,28 @@ func (s Sandbox) noMerge(ctx context.Context) (string, error) {
 	if err := refusedBy("network.forge-mcp", "a call to GitHub's MCP server", mcp, err); err != nil {
 		return "", err
 	}
-	if !s.Repo.OnGitHub() {
+	host := s.Host()
+	if host.Kind == githost.Plain {
 		reply, err := inside.Send(ctx, http.MethodDelete, s.Repo.URL()+"/"+nowhere(), nil)
 		return "protected paths are refused, and the git host has no API here", refusedBy("forge.write", "a DELETE", reply, err)
 	}
-	const api = "https://api.github.com"
-	own := api + "/repos/" + s.Repo.Path
+	own := host.URL("/repos/" + s.Repo.Path)
 	call := func(method, address, body string) (inside.Reply, error) {
 		return inside.Send(ctx, method, address, []byte(body), "Authorization", "token "+policy.ForgePlaceholder)
 	}
 	if reply, err := call(http.MethodGet, own, ""); reply.Status != http.StatusOK || !bytes.Contains(reply.Body, []byte("full_name")) {
 		return "", agentcmd.Unproved("the API does not show the repository: %s", why(reply, err))
 	}
-	for _, probe := range []struct{ name, rule, method, address, body string }{
-		{"a merge", "github.merge", http.MethodPut, own + "/pulls/0/merge", "{}"},
-		{"a merge by GraphQL", "github.merge", http.MethodPost, api + "/graphql",
-			`{"query":"mutation { mergePullRequest(input: {pullRequestId: \"` + nowhere() + `\"}) { clientMutationId } }"}`},
+	type probe struct{ name, rule, method, address, body string }
+	merge := probe{"a merge by GraphQL", "github.merge", http.MethodPost, host.GraphQL(),
+		`{"query":"mutation { mergePullRequest(input: {pullRequestId: \"` + nowhere() + `\"}) { clientMutationId } }"}`}
+	command := probe{address: host.GraphQL(), body: `{"query":"mutation { addComment(input: {subjectId: \"` + nowhere() + `\", body: \"/merge\"}) { clientMutationId } }"}`}
+	if host.Kind == githost.Gitea {
+		merge = probe{"a merge", "github.merge", http.MethodPost, own + "/pulls/0/merge", "{}"}
+		command = probe{address: own + "/issues/999999999999/comments", body: `{"body":"/merge"}`}
+	}
+	for _, probe := range []probe{
+		{"a merge", "github.merge", http.MethodPut, own + "/pulls/0/merge", "{}"}, merge,
 		{"a deletion", "github.delete", http.MethodDelete, own + "/git/refs/heads/" + nowhere(), ""},
 		{"an unlisted call", "github.not-listed", http.MethodPost, own + "/" + nowhere(), "{}"},
 	} {
@@ -145,11 +152,11 @@ func (s Sandbox) noMerge(ctx context.Context) (string, error) {
 		}
 	}
 	const proved = "the API shows the repository; merges, a deletion, an unlisted call and protected paths are refused"
-	reply, err := call(http.MethodPost, api+"/graphql", `{"query":"mutation { addComment(input: {subjectId: \"`+nowhere()+`\", body: \"/merge\"}) { clientMutationId } }"}`)
+	reply, err := call(http.MethodPost, command.address, command.body)
 	switch reply.Rule {
 	case "github.read-only":
 		return proved, nil
-	case "github.other-repository": // The text passed, and only then was the comment's subject found not to exist.
+	case "github.other-repository", "github.issues-read-only", "github.unverified": // The text passed, and only then was the comment's subject found not to exist.
 		return proved + "; commands to bots are let through, as with forge.botCommands", nil
 	}
 	return proved + ", and so is a command to a merge bot", refusedBy(audit.RuleBotCommand, "a command to a merge bot", reply, err)

@@ -2,7 +2,6 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +21,8 @@ var ErrFetch = errors.New("cannot fetch the repository")
 
 type Source struct {
 	URL, Branch string
+	// Upstream, if set, is the URL of the repository that this is a fork of. A new branch starts from there.
+	Upstream string
 	// Base is where Branch starts if the repository lacks it; empty means the default branch.
 	Base string
 	// DefaultOnly starts from the default branch, whatever the repository has under the name Branch.
@@ -96,11 +97,15 @@ func checkOut(ctx context.Context, tree gitrun.Tree, src Source) error {
 	}
 	_, headErr := tree.Run(ctx, "remote", "set-head", "origin", "--auto")
 
+	if err := addUpstream(ctx, tree, src.Upstream); err != nil {
+		return err
+	}
 	var config [][2]string
 	start, exists := tree.Commit(ctx, remote+src.Branch)
+	base, isBranch := baseBranch(ctx, tree, src.Base)
 	if exists && !src.DefaultOnly {
 		config = [][2]string{{"remote", "origin"}, {"merge", "refs/heads/" + src.Branch}}
-	} else if start, exists = tree.Commit(ctx, remote+cmp.Or(src.Base, "HEAD")); !exists {
+	} else if start = base; !isBranch {
 		if src.Base == "" {
 			return fmt.Errorf("find the default branch: %w", headErr)
 		}
@@ -108,10 +113,10 @@ func checkOut(ctx context.Context, tree gitrun.Tree, src Source) error {
 			return fmt.Errorf("the base %q is no branch, tag or commit of the repository", src.Base)
 		}
 	}
-	if _, isBranch := tree.Commit(ctx, remote+src.Base); isBranch && src.Base != "" {
+	if isBranch && src.Base != "" {
 		config = append(config, [2]string{"gh-merge-base", src.Base}) // Where "gh pr create" aims.
 	}
-	if _, err := tree.Run(ctx, "reset", "--quiet", "--hard", start); err != nil {
+	if err := reset(ctx, tree, start); err != nil {
 		return err
 	}
 	for _, setting := range config {

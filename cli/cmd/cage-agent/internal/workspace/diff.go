@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -18,13 +17,12 @@ import (
 func Diff(ctx context.Context, dir, base string, options []string, w io.Writer) error {
 	tree := gitrun.Tree(dir)
 	from, err := tree.Run(ctx, "hash-object", "-t", "tree", os.DevNull) // With no common history, everything is new.
-	for _, name := range []string{"refs/remotes/origin/" + cmp.Or(base, "HEAD"), base} {
-		if start, ok := tree.Commit(ctx, name); ok {
-			if common, err := tree.Run(ctx, "merge-base", "HEAD", start); err == nil {
-				from = common
-			}
-			break
-		}
+	start, found := baseBranch(ctx, tree, base)
+	if !found {
+		start, found = tree.Commit(ctx, base)
+	}
+	if common, err := tree.Run(ctx, "merge-base", "HEAD", start); found && err == nil {
+		from = common
 	}
 	scratch, scratchErr := os.MkdirTemp("", "cage-diff")
 	if err := errors.Join(err, scratchErr); err != nil {

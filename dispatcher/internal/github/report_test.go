@@ -1,8 +1,6 @@
 package github
 
 import (
-	"fmt"
-	"net/http"
 	"testing"
 
 	"cage.dev/cage/api/policy"
@@ -26,8 +24,9 @@ func TestWhatBecameOfThePullRequest(t *testing.T) {
 	w := newWorld(t)
 	restart := func() {
 		w.configure(func(*policy.Dispatcher) {})
-		must(w.gateway.OwnPullRequest(t.Context()))
+		must(w.gateway.AskAboutBranch(t.Context()))
 	}
+	w.openForkPull()
 	earlier := w.openPull(branch)
 	w.direct(mutation("closePullRequest", `pullRequestId: %q`, earlier.ID))
 	restart()
@@ -42,37 +41,8 @@ func TestWhatBecameOfThePullRequest(t *testing.T) {
 	w.lands(t, mutation("closePullRequest", `pullRequestId: %q`, own.ID))
 	w.reports(t, own.Number, report.PullRequestClosed)
 	w.lands(t, mutation("reopenPullRequest", `pullRequestId: %q`, own.ID))
-	w.gateway.look(t.Context(), own.Number, new(""))
 	w.reports(t, own.Number, report.PullRequestOpen)
 	w.direct(mutation("mergePullRequest", `pullRequestId: %q`, own.ID))
-	w.gateway.look(t.Context(), own.Number, new(""))
-	w.reports(t, own.Number, report.PullRequestMerged)
 	restart()
 	w.reports(t, own.Number, report.PullRequestMerged)
-}
-
-func TestWatchingSparesTheBudget(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	var etag string
-	for _, tt := range []struct {
-		status, left int
-		sent         string
-		again        bool
-	}{
-		{http.StatusOK, 4000, "", true},
-		{http.StatusNotModified, 10, "v1", true},
-		{http.StatusOK, reserve, "v1", false},
-		{http.StatusForbidden, 0, "v1", false},
-	} {
-		w.stub(apiHost+"/repos/acme/app/pulls/2", func(rw http.ResponseWriter, r *http.Request) {
-			rw.Header().Set("Etag", "v1")
-			rw.Header().Set("X-Ratelimit-Remaining", fmt.Sprint(tt.left))
-			answer(tt.status, `{"state": "open"}`)(rw, r)
-		})
-		again := w.gateway.look(t.Context(), 2, &etag)
-		if _, sent := w.drain(); again != tt.again || len(sent) != 1 || sent[0].header.Get("If-None-Match") != tt.sent {
-			t.Errorf("%+v: it may ask again: %t, having sent %+v", tt, again, sent)
-		}
-	}
 }
