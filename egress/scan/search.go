@@ -78,10 +78,12 @@ type match struct {
 	value  string
 	// damaged says that its compressed stream did not end well.
 	damaged bool
+	// layers counts the encodings that were undone to see it.
+	layers int
 }
 
 func newMatch(rule string, o origin, value []byte, start, end int) match {
-	return match{Finding{rule, policy.Fingerprint(rule, value), start, end}, o, string(value), false}
+	return match{Finding{rule, policy.Fingerprint(rule, value), start, end}, o, string(value), false, 0}
 }
 
 func (m match) moved(by int) Finding {
@@ -239,7 +241,7 @@ func (s *search) piece(v view, c *codec, start, end int) []match {
 	s.buffers.decoded[v.layers] = data
 	c.locate(src, found)
 	for i := range found {
-		found[i].Finding = found[i].moved(start)
+		found[i].Finding, found[i].layers = found[i].moved(start), found[i].layers+1
 	}
 	return found
 }
@@ -249,7 +251,7 @@ func (s *search) piece(v view, c *codec, start, end int) []match {
 // several rules. Waivers apply last, so that one exception is enough.
 func (s *search) settle(found []match, from, to int) []match {
 	slices.SortFunc(found, func(a, b match) int {
-		return cmp.Or(a.Start-b.Start, b.End-a.End, int(a.origin-b.origin), cmp.Compare(a.Fingerprint, b.Fingerprint))
+		return cmp.Or(a.Start-b.Start, b.End-a.End, int(a.origin-b.origin), b.layers-a.layers, cmp.Compare(a.Fingerprint, b.Fingerprint))
 	})
 	if len(found) == 0 {
 		return nil
