@@ -12,7 +12,7 @@ go tool controller-gen object crd rbac:roleName=cage-operator \
 	output:object:dir="$fresh/api/v1alpha1" \
 	output:crd:dir="$fresh/config/crd" \
 	output:rbac:dir="$fresh/config/rbac"
-for package in api/approval api/profile; do go tool controller-gen object paths=./$package output:object:dir="$fresh/$package"; done
+for package in api/approval api/profile api/spend; do go tool controller-gen object paths=./$package output:object:dir="$fresh/$package"; done
 
 # Tests write the schema and the pages, since they can see each package's own tables.
 pages=(go test ./cli/internal/project ./cli/internal/command ./egress/scan ./hack -count=1 -run '^TestGenerated')

@@ -32,7 +32,7 @@ func catalog(t *testing.T) (groups []ruleGroup) {
 	return groups
 }
 
-var ruleLiteral = regexp.MustCompile(`"((?:network|secret|credential|model|git|github|forge|ssh)\.[a-z0-9-]+)"`)
+var ruleLiteral = regexp.MustCompile(`"((?:network|secret|credential|model|git|github|forge|ssh|mcp|command)\.[a-z0-9-]+)"`)
 
 // rulesIn lists the rule names in the code of some packages, without their tests.
 func rulesIn(t *testing.T, packages ...string) []string {

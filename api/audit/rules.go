@@ -6,6 +6,7 @@ const (
 	RuleNewBranch       = "git.new-branch"
 	RuleGitHubWrite     = "github.write"
 	RuleGitHubNotListed = "github.not-listed"
+	RuleCommandDenied   = "command.denied"
 	RuleGitHubMerge     = "github.merge"
 	RuleGitHubDelete    = "github.delete"
 	RuleBotCommand      = "github.bot-command"

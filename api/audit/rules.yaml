@@ -41,6 +41,11 @@
     - {name: credential.foreign, means: "Another key, on a host that has a credential or on a model API.", remedy: "Use the placeholder, and store the key with `cage auth set`."}
     - {name: credential.scope, means: "A placeholder outside its methods and paths, or over http (status 404 under Anthropic's `/api/claude_code`).", remedy: "Use https, or set the credential again with `--write` or another `--path`."}
     - {name: credential.expired, means: "The credential expired, or changed under an open request.", remedy: "Try again, or `cage auth set`."}
+    - {name: model.budget, means: "The sandbox's budget is spent, or it is in dollars and the model has no price.", remedy: "`cage allow BRANCH --budget AMOUNT`, or add the model to `prices`."}
+    - {name: model.unmetered, means: "A write to a model API whose reply would not say what it used: a batch, a background response, or no model call at all.", remedy: "Make an ordinary call. Without a budget, an allow rule lifts it."}
+    - {name: model.login, means: "A login to a model's provider from inside, which would leave a real token there.", remedy: "`cage auth set`"}
+    - {name: mcp.tool, means: "A request to an MCP server for more than the tools that were named.", remedy: "`cage mcp add` again, with another `--tool`."}
+    - {name: command.denied, means: "A command in `commands.deny`. This is a rail inside the sandbox, and no boundary.", remedy: "Run it yourself."}
     - {name: model.provider-fetch, means: "The provider would reach another host, or run a kind of tool that cage does not know.", remedy: "Fetch from inside the sandbox, or use `Open` mode."}
     - {name: secret.masked, means: "A model call went on with its secrets masked. The verdict is `masked`."}
 

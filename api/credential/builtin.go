@@ -4,32 +4,16 @@ import (
 	"strings"
 
 	"cage.dev/cage/api/policy"
-	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/repo"
 )
 
 // GitHub is the name of GitHub's token. A model key has its provider's name.
 const GitHub = "github"
 
-// ModelAPI returns the model API that an agent uses, if any.
-func ModelAPI(agent *profile.Profile) (policy.ModelAPI, bool) {
-	if agent == nil || agent.Model == "" {
-		return policy.ModelAPI{}, false
-	}
-	scope, known := BuiltIn(agent.Model, "")
-	if !known || scope.Kind != Model {
-		return policy.ModelAPI{}, false
-	}
-	return policy.ModelAPI{Provider: policy.Provider(agent.Model), Host: scope.Hosts[0]}, true
-}
-
 // BuiltIn returns the scope of a credential that cage knows by name. The value
 // matters only to tell Anthropic's two kinds of key apart. A model key reaches
 // inference and the list of models, and not the provider's file or admin APIs.
 func BuiltIn(name, value string) (Scope, bool) {
-	get := func(path string) policy.Route { return policy.Route{Methods: []string{"GET"}, PathPrefix: path} }
-	post := func(path string) policy.Route { return policy.Route{Methods: []string{"POST"}, PathPrefix: path} }
-
 	s := Scope{Version: Version, Name: name, Kind: Model, Repos: []repo.Pattern{repo.Everything}}
 	switch name {
 	case GitHub:
@@ -37,7 +21,7 @@ func BuiltIn(name, value string) (Scope, bool) {
 	case string(policy.Anthropic):
 		s.Hosts, s.Header, s.Env = []string{"api.anthropic.com"}, "X-Api-Key", "ANTHROPIC_API_KEY"
 		if strings.HasPrefix(value, "sk-ant-oat") { // What "claude setup-token" prints.
-			s.Header, s.Env = "Authorization", "CLAUDE_CODE_OAUTH_TOKEN"
+			s.Header, s.Env = "Authorization", setupTokenEnv
 		}
 		s.Routes = []policy.Route{
 			post("/v1/messages"), get("/v1/models"),
@@ -47,7 +31,7 @@ func BuiltIn(name, value string) (Scope, bool) {
 		s.Hosts, s.Header, s.Env = []string{"api.openai.com"}, "Authorization", "OPENAI_API_KEY"
 		s.Routes = []policy.Route{
 			post("/v1/responses"), get("/v1/responses"), // Codex opens a WebSocket there.
-			post("/v1/chat/completions"), get("/v1/models"),
+			post("/v1/chat/completions"), get("/v1/models"), post(policy.OpenAISearch),
 		}
 	case string(policy.Gemini):
 		s.Hosts, s.Header, s.Env = []string{"generativelanguage.googleapis.com"}, "X-Goog-Api-Key", "GEMINI_API_KEY"
@@ -57,3 +41,11 @@ func BuiltIn(name, value string) (Scope, bool) {
 	}
 	return s, true
 }
+
+const setupTokenEnv = "CLAUDE_CODE_OAUTH_TOKEN"
+
+// IsSetupToken reports whether it is a Claude subscription's token, which is for Claude Code alone.
+func (s Scope) IsSetupToken() bool { return s.Env == setupTokenEnv }
+
+func get(path string) policy.Route  { return policy.Route{Methods: []string{"GET"}, PathPrefix: path} }
+func post(path string) policy.Route { return policy.Route{Methods: []string{"POST"}, PathPrefix: path} }

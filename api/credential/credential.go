@@ -3,6 +3,7 @@
 package credential
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
@@ -28,6 +29,8 @@ const Version = 1
 const (
 	ValueKey = "value"
 	ScopeKey = "scope.json"
+	// AccessKey holds the Access of a credential that is renewed.
+	AccessKey = "access.json"
 )
 
 // Limits on a value. A short one would turn up by chance in the scan for exact values.
@@ -45,6 +48,8 @@ const (
 	Forge Kind = "Forge"
 	// Model is a model API's key, for the sandboxes whose agent uses that API.
 	Model Kind = "Model"
+	// MCP is an MCP server, and a remote one's token if it has any.
+	MCP Kind = "MCP"
 	// Header is any other token that travels in a header.
 	Header Kind = "Header"
 )
@@ -60,6 +65,8 @@ var (
 type Credential struct {
 	Scope
 	Value string `json:"-"`
+	// Access is what sandboxes get of a credential that is Renewed.
+	Access Access `json:"-"`
 }
 
 // Scope says where a value may go, and for which sandboxes.
@@ -80,6 +87,10 @@ type Scope struct {
 	// Header carries the value, and Env the placeholder, for the other kinds.
 	Header string `json:"header,omitempty"`
 	Env    string `json:"env,omitempty"`
+	// Endpoint is set for a Model credential, unless that is a key for the maker's own API.
+	Endpoint *Endpoint `json:"endpoint,omitempty"`
+	// Server is set for the kind MCP.
+	Server *Server `json:"server,omitempty"`
 	// Routes, when not empty, are the only requests that get the value.
 	Routes    []policy.Route `json:"routes,omitempty"`
 	ExpiresAt time.Time      `json:"expiresAt,omitzero"`
@@ -112,6 +123,7 @@ func (c Credential) Check() error {
 		return err
 	}
 	switch {
+	case c.Kind == MCP && c.Header == "" && c.Value == "":
 	case len(c.Value) < MinValue:
 		return fmt.Errorf("the value is shorter than %d characters", MinValue)
 	case len(c.Value) > MaxValue:
@@ -122,6 +134,8 @@ func (c Credential) Check() error {
 		return errors.New("the value is a key and no token; for a GitHub App, give its ID too")
 	case !printable.MatchString(c.Value):
 		return errors.New("the value is not one line of printable ASCII")
+	case c.Endpoint != nil:
+		return c.checkDocument()
 	}
 	return nil
 }
@@ -140,7 +154,7 @@ func (s Scope) Check() error {
 	switch {
 	case !validName.MatchString(s.Name):
 		return fmt.Errorf("invalid credential name %q: use up to 40 lower-case letters, digits and hyphens", s.Name)
-	case len(s.Repos) == 0 || len(s.Hosts) == 0:
+	case len(s.Repos) == 0 || len(s.Hosts) == 0 && s.Kind != MCP:
 		return errors.New("the scope names no repository or no host")
 	}
 	for _, p := range s.Repos {
@@ -148,10 +162,16 @@ func (s Scope) Check() error {
 			return fmt.Errorf("repository pattern %q is not *, HOST/OWNER/* or HOST/OWNER/NAME in canonical form", p)
 		}
 	}
-	switch s.Kind {
-	case Forge:
+	switch {
+	case s.Endpoint != nil && s.Kind != Model || (s.Server != nil) != (s.Kind == MCP):
+		return errors.New("an endpoint goes with the kind Model, and a server with the kind MCP")
+	case s.Kind == Forge:
 		return s.checkForge()
-	case Model, Header:
+	case s.Kind == MCP:
+		return s.checkServer()
+	case s.Endpoint != nil:
+		return cmp.Or(s.checkEndpoint(), s.checkHeader())
+	case s.Kind == Model || s.Kind == Header:
 		return s.checkHeader()
 	}
 	return fmt.Errorf("unknown kind %q", s.Kind)
@@ -210,18 +230,24 @@ func (c Credential) Secret(namespace string) (*corev1.Secret, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode scope: %w", err)
 	}
-	return &corev1.Secret{
+	secret := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: c.SecretName(), Namespace: namespace,
 			Labels: map[string]string{v1alpha1.RoleLabel: v1alpha1.RoleCredential},
 		},
 		Data: map[string][]byte{ValueKey: []byte(c.Value), ScopeKey: scope},
-	}, nil
+	}
+	if c.Access != (Access{}) {
+		c.Access.Version = Version
+		secret.Data[AccessKey], err = json.Marshal(c.Access)
+	}
+	return secret, err
 }
 
 func FromSecret(secret *corev1.Secret) (Credential, error) {
 	scope, err := policy.Decode[Scope](secret.Data[ScopeKey], Version)
 	c := Credential{Scope: scope, Value: strings.TrimSpace(string(secret.Data[ValueKey]))}
+	c.Access, _ = policy.Decode[Access](secret.Data[AccessKey], Version) // One that cannot be read is renewed.
 	if err == nil {
 		err = c.Check()
 	}

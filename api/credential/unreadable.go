@@ -28,7 +28,7 @@ func Salvage(secret *corev1.Secret) Unreadable {
 	if !validName.MatchString(u.Name) {
 		u.Name = ""
 	}
-	if !slices.Contains([]Kind{Forge, Model, Header}, u.Kind) {
+	if !slices.Contains([]Kind{Forge, Model, Header, MCP}, u.Kind) {
 		u.Kind = ""
 	}
 	return u

@@ -82,6 +82,8 @@ const (
 	TmuxConfigName = "tmux.conf"
 	// These files, in KitDir, make the agents call cage-agent when a turn starts or ends.
 	ClaudeHooksName, CodexHooksName = "claude-hooks.json", "codex-hooks.json"
+	// CodexRulesName has the commands that DeniedEnv lists, one a line, and RailsDir a shim for each of their programs.
+	CodexRulesName, DeniedEnv, RailsDir = "codex-requirements.toml", "CAGE_DENIED", KitDir + "/rails"
 	// ShimDir has a program for each that mise has installed, which picks the version that its folder asks for.
 	ShimDir = HomeDir + "/.local/share/mise/shims"
 	// LayerDir, in a service's container too, is a folder of the workspace's volume. cage's own nodes

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"cage.dev/cage/api/spend"
 )
 
 // Mode says which hosts need an allow rule.
@@ -39,7 +41,12 @@ type Egress struct {
 	// ForgeHosts are host patterns whose requests go to the dispatcher, on any port.
 	ForgeHosts []string `json:"forgeHosts"`
 	// ModelAPIs are where a secret is masked instead of refused.
-	ModelAPIs   []ModelAPI   `json:"modelAPIs,omitempty"`
+	ModelAPIs []ModelAPI `json:"modelAPIs,omitempty"`
+	// Budget limits the calls to them, at cage's prices and these.
+	Budget spend.Budget `json:"budget,omitzero"`
+	Prices spend.Prices `json:"prices,omitempty"`
+	// ToolLimits hold MCP servers to some of their tools.
+	ToolLimits  []ToolLimit  `json:"toolLimits,omitempty"`
 	Credentials []Credential `json:"credentials,omitempty"`
 	Secrets     Secrets      `json:"secrets,omitzero"`
 	Uplink      Uplink       `json:"uplink,omitzero"`
@@ -69,25 +76,6 @@ type Rule struct {
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 }
 
-// Provider names a model API's dialect.
-type Provider string
-
-// The providers.
-const (
-	Anthropic Provider = "anthropic"
-	OpenAI    Provider = "openai"
-	Gemini    Provider = "gemini"
-)
-
-// Known reports whether p is one of the providers.
-func (p Provider) Known() bool { return p == Anthropic || p == OpenAI || p == Gemini }
-
-// ModelAPI is the model API of the sandbox's agent. It counts as allowed in every mode.
-type ModelAPI struct {
-	Provider Provider `json:"provider"`
-	Host     string   `json:"host"`
-}
-
 // Credential is a secret that the egress puts in place of a placeholder.
 type Credential struct {
 	Name        string `json:"name"`
@@ -100,6 +88,27 @@ type Credential struct {
 	// Routes, when not empty, are the only requests that get the value.
 	Routes    []Route   `json:"routes,omitempty"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	// Login is the same for all the values of a credential that is renewed. A new one of those ends no request.
+	Login string `json:"login,omitempty"`
+	// AWS, if set, makes Value the secret key with which a request is signed.
+	AWS *AWSKey `json:"aws,omitempty"`
+	// ForModel marks the key of a model API that is not its maker's own, and PlainHTTP one that is no secret.
+	ForModel  bool `json:"forModel,omitempty"`
+	PlainHTTP bool `json:"plainHTTP,omitempty"`
+}
+
+// AWSKey is the rest of what Signature Version 4 takes.
+type AWSKey struct {
+	ID           string `json:"id"`
+	SessionToken string `json:"sessionToken,omitempty"`
+	Region       string `json:"region"`
+}
+
+// ToolLimit names the only tools that may be called at an MCP server.
+type ToolLimit struct {
+	Host       string   `json:"host"`
+	PathPrefix string   `json:"pathPrefix,omitempty"`
+	Tools      []string `json:"tools"`
 }
 
 // Route is a kind of request. An empty field matches all.

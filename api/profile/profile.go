@@ -24,10 +24,20 @@ const ClaudeStream = "claude-stream-json"
 // Profile is how to run one coding agent. Its paths are relative to the home folder.
 type Profile struct {
 	// Package is an npm package, with its version, that provides the commands. If the
-	// image lacks it, it is installed into the home folder at first use. Default: none.
+	// image lacks that version, it is installed into the home folder at first use. Default: none.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
 	Package string `json:"package,omitempty"`
+
+	// Tools are installed as the sandbox's own are, and can provide the commands. Default: none.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=8
+	Tools map[string]string `json:"tools,omitempty"`
+
+	// Node is the version of Node.js that runs the commands, whichever the project has. Default: the one on PATH.
+	// +optional
+	// +kubebuilder:validation:Pattern=`^[0-9][0-9.]{0,15}$`
+	Node string `json:"node,omitempty"`
 
 	// Command starts the agent on a terminal. In every command, {conversation} stands
 	// for a UUID that names the conversation.
@@ -59,6 +69,12 @@ type Profile struct {
 	// +optional
 	// +kubebuilder:validation:Enum=anthropic;openai;gemini
 	Model string `json:"model,omitempty"`
+
+	// Providers are the other ways in which the agent can reach a model. Without Model, it gets all that have a credential. Default: none.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	Providers []Provider `json:"providers,omitempty"`
 
 	// Hosts are further hosts or *.suffixes that the agent needs, allowed in every mode. Default: none.
 	// +optional
@@ -111,10 +127,55 @@ func (v Variable) Check() error {
 
 // File is a file in the home folder.
 type File struct {
-	// Path is relative to the home folder.
+	// Path is relative to the home folder. If a folder or the file is named cage, it is written at every start.
 	Path string `json:"path"`
 	// Content is its text.
 	Content string `json:"content"`
+}
+
+var cagesOwn = regexp.MustCompile(`(^|/)\.?cage[./]|^\.pi/agent/mcp\.json$`)
+
+// Managed reports whether the file is cage's own, and so is written afresh at every start.
+func (f File) Managed() bool { return cagesOwn.MatchString(f.Path) }
+
+// Provider points an agent at a provider. In its values, {url}, {key}, {variable}, {region}, {project} and {model}
+// stand for the credential's. A variable that would lack one of them is left out.
+type Provider struct {
+	// Names are among anthropic, openai, gemini, chatgpt, bedrock, vertex, azure, openrouter, ollama and gateway.
+	// +listType=atomic
+	Names []string `json:"names"`
+	// Env is set for every command in the sandbox. Default: none.
+	// +optional
+	// +listType=atomic
+	Env []Variable `json:"env,omitempty"`
+	// Args are added to the agent's commands. Default: none.
+	// +optional
+	// +listType=atomic
+	Args []string `json:"args,omitempty"`
+}
+
+// Provider returns how to use the provider of that name, or nil.
+func (p *Profile) Provider(name string) *Provider {
+	if i := slices.IndexFunc(p.Providers, func(each Provider) bool { return name != "" && slices.Contains(each.Names, name) }); i >= 0 {
+		return &p.Providers[i]
+	}
+	return nil
+}
+
+// Key names the credential that the agent is most likely to need, or is "" if it needs none.
+func (p *Profile) Key() string {
+	if p.Model == "" && len(p.Providers) > 0 && len(p.Providers[0].Names) > 0 {
+		return p.Providers[0].Names[0]
+	}
+	return p.Model
+}
+
+// Split returns the name and the version of Package.
+func (p *Profile) Split() (name, version string) {
+	if at := strings.LastIndexByte(p.Package, '@'); at > 0 {
+		return p.Package[:at], p.Package[at+1:]
+	}
+	return p.Package, ""
 }
 
 //go:embed builtin/*.yaml
@@ -126,7 +187,10 @@ var (
 )
 
 // Names lists the agents that cage knows.
-func Names() []string { return []string{"claude", "codex", "gemini"} }
+func Names() []string { return append(InImage(), "opencode", "pi", "copilot") }
+
+// InImage lists those that the default image has. The others are installed at first use.
+func InImage() []string { return []string{"claude", "codex", "gemini"} }
 
 // BuiltIn returns the profile of an agent that cage knows, or nil.
 func BuiltIn(name string) *Profile {
@@ -160,7 +224,11 @@ func (p *Profile) Check() error {
 	case p.Output != "" && p.Output != ClaudeStream:
 		return fmt.Errorf("output %q is not %s", p.Output, ClaudeStream)
 	}
-	for _, v := range p.Env {
+	env := slices.Clone(p.Env)
+	for _, provider := range p.Providers {
+		env = append(env, provider.Env...)
+	}
+	for _, v := range env {
 		if err := v.Check(); err != nil {
 			return err
 		}

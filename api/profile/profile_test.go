@@ -7,7 +7,7 @@ import (
 
 func TestBuiltInProfilesAreWhole(t *testing.T) {
 	for _, name := range Names() {
-		if p := BuiltIn(name); p == nil || p.Package == "" || p.Model == "" || len(p.Resume)*len(p.Run)*len(p.Continue) == 0 || p.Instructions == "" {
+		if p := BuiltIn(name); p == nil || p.Package == "" || p.Key() == "" || len(p.Resume)*len(p.Run)*len(p.Continue) == 0 || p.Instructions == "" {
 			t.Errorf("%s has the profile %+v", name, p)
 		}
 	}

@@ -27,6 +27,9 @@ func EarlyRefusals() map[string]string {
 	return map[string]string{"api": audit.RuleGitHubNotListed, "pr merge": audit.RuleGitHubMerge, "repo delete": audit.RuleGitHubDelete}
 }
 
+// DeniedCommand is what a shim sends to EarlyRefusalPath.
+const DeniedCommand = "commands.deny"
+
 // AgentState is what the coding agent is doing.
 type AgentState string
 
@@ -46,6 +49,8 @@ const (
 	AgentRateLimited AgentState = "RateLimited"
 	// AgentOutOfCredit means that the model's account has to be paid first.
 	AgentOutOfCredit AgentState = "OutOfCredit"
+	// AgentOverBudget means that the sandbox's own budget is spent.
+	AgentOverBudget AgentState = "OverBudget"
 	// AgentFailed means that the last run or turn ended otherwise.
 	AgentFailed AgentState = "Failed"
 )

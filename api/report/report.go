@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/spend"
 )
 
 const Version = 1
@@ -34,14 +35,18 @@ type Report struct {
 	Facts *Facts `json:"facts,omitempty"`
 	// Model is nil unless the model's API turned the last call away.
 	Model *ModelTrouble `json:"model,omitempty"`
+	// Usage is nil in a pod from before it was counted.
+	Usage *spend.Usage `json:"usage,omitempty"`
 	// Counters is nil in a pod from before they were reported.
 	Counters *Counters `json:"counters,omitempty"`
 }
 
 // ModelTrouble is why a model's API turned a call away.
 type ModelTrouble struct {
-	// State is AgentRateLimited, AgentOutOfCredit or, for a key that was rejected, AgentFailed.
+	// State is AgentRateLimited, AgentOutOfCredit, AgentOverBudget or AgentFailed.
 	State AgentState `json:"state"`
+	// Reason is set where the cause is cage's own. AgentFailed without one is a key that was rejected.
+	Reason string `json:"reason,omitempty"`
 	// Until is when the API said to try again, if it did.
 	Until time.Time `json:"until,omitzero"`
 }

@@ -43,6 +43,9 @@ type Session struct {
 	Profile *profile.Profile `json:"profile,omitempty"`
 	// MissingKey names the model key that the agent needs and the sandbox lacks.
 	MissingKey string `json:"missingKey,omitempty"`
+	// ModelURL is where the agent's model is called, unless that is its maker's API. Denied are the commands that it is not to run.
+	ModelURL string   `json:"modelURL,omitempty"`
+	Denied   []string `json:"denied,omitempty"`
 	// Rules is the policy in words, for the agent to read.
 	Rules []string `json:"rules,omitempty"`
 	// Requests are what the user has been asked to allow.

@@ -7,6 +7,7 @@ import (
 
 	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/report"
+	"cage.dev/cage/api/spend"
 )
 
 // AgentName names a coding agent.
@@ -25,13 +26,38 @@ const (
 
 // Agent is what runs in the sandbox.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.profile) || !has(self.name) || self.name in ['claude', 'codex', 'gemini', 'none']",message="name must be claude, codex, gemini or none, unless there is a profile"
+// +kubebuilder:validation:XValidation:rule="has(self.profile) || !has(self.name) || self.name in ['claude', 'codex', 'gemini', 'opencode', 'pi', 'copilot', 'none']",message="name must be claude, codex, gemini, opencode, pi, copilot or none, unless there is a profile"
 type Agent struct {
-	// Name is claude, codex, gemini, none, or a name for Profile. Default: claude.
+	// Name is claude, codex, gemini, opencode, pi, copilot, none, or a name for Profile. Default: claude.
 	// Live: it applies when the agent next starts.
 	// +optional
 	// +kubebuilder:default=claude
 	Name AgentName `json:"name,omitempty"`
+
+	// Version is that of the agent's npm package, or a tag such as latest. Default: the profile's.
+	// Live: it is installed when the agent next starts.
+	// +optional
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9][A-Za-z0-9.+-]{0,63}$`
+	Version string `json:"version,omitempty"`
+
+	// Model is given to the agent as --model. Default: the credential's, or else the agent's own choice.
+	// Live: it applies when the agent next starts.
+	// +optional
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9][\]\[A-Za-z0-9_./:@-]{0,255}$`
+	Model string `json:"model,omitempty"`
+
+	// Provider names the credential with which the agent calls its model. Default: the narrowest
+	// that it can use, and among equals its maker's own. Live: it applies when the agent next starts.
+	// +optional
+	// +kubebuilder:validation:MaxLength=40
+	Provider string `json:"provider,omitempty"`
+
+	// Args are added to the agent's command. Default: none. Live: they apply when the agent next starts.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=4096
+	Args []string `json:"args,omitempty"`
 
 	// Profile describes an agent of your own. Default: the built-in profile of Name.
 	// Live: it applies when the agent next starts.
@@ -67,7 +93,7 @@ func (a Agent) Resolve() *profile.Profile {
 
 // AgentStatus is what the agent's container last said of itself. It is shown, never trusted.
 type AgentStatus struct {
-	// State is Idle, Working, Asking, Waiting (on a terminal that has gone quiet), Finished, RateLimited, OutOfCredit or Failed.
+	// State is Idle, Working, Asking, Waiting (on a terminal that has gone quiet), Finished, RateLimited, OutOfCredit, OverBudget or Failed.
 	State report.AgentState `json:"state"`
 
 	// Since is when the operator first saw this State and Turn.
@@ -113,6 +139,11 @@ type AgentStatus struct {
 	// +optional
 	Refusals int64 `json:"refusals,omitempty"`
 
+	// Used is what the models were asked for during that run.
+	// +optional
+	// +listType=atomic
+	Used []spend.Use `json:"used,omitempty"`
+
 	// Pushed is true if the git host accepted a push during that run.
 	// +optional
 	Pushed bool `json:"pushed,omitempty"`
@@ -150,4 +181,21 @@ type IdleStop struct {
 	Time metav1.Time `json:"time"`
 	// Wake is what spec.wake was then.
 	Wake int64 `json:"wake"`
+}
+
+// Commands are rails for the agent's commands.
+type Commands struct {
+	// Deny lists commands by their first words, such as "npm publish". They are refused when the agent, or a script, runs
+	// them by name. That guards against accidents, and is no boundary. Default: none. Applied at the next restart.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=256
+	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9_][A-Za-z0-9_.+-]*( [A-Za-z0-9_@%+=:,./-]+)*$`
+	Deny []string `json:"deny,omitempty"`
+}
+
+// BudgetSpent says why the sandbox may call no model now, or is "". until is set if that ends with the day.
+func (sb *AgentSandbox) BudgetSpent(now time.Time) (why string, until time.Time) {
+	return sb.Spec.Budget.Spent(sb.Status.Usage, sb.Spec.Prices, now)
 }

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/profile"
+	"cage.dev/cage/api/spend"
 )
 
 // AgentSandbox is a pod in which a coding agent works on one branch of one
@@ -143,12 +144,27 @@ type AgentSandboxSpec struct {
 
 	// Credentials names the credentials that the sandbox may use beside its git host
 	// token; each must be granted to its repository. Default: its agent's model key,
-	// and every credential for another host that is granted to its repository. Live.
+	// and every MCP server and credential for another host that is granted to its repository. Live.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=40
 	Credentials []string `json:"credentials,omitzero"`
+
+	// Budget limits what model calls may use. The call that passes it is the last. Live.
+	// +optional
+	Budget spend.Budget `json:"budget,omitzero"`
+
+	// Prices add to cage's, and come before them. Default: none. Live: they apply to earlier calls too.
+	// +optional
+	// +listType=map
+	// +listMapKey=model
+	// +kubebuilder:validation:MaxItems=128
+	Prices []spend.Price `json:"prices,omitempty"`
+
+	// Commands are rails for the agent's commands.
+	// +optional
+	Commands Commands `json:"commands,omitzero"`
 
 	// Network says which hosts the agent can reach.
 	// +optional

@@ -59,6 +59,8 @@ func (s *AgentStatus) call() string {
 	switch {
 	case s.State == report.AgentAsking:
 		return "has a question"
+	case s.State == report.AgentOverBudget:
+		return "has spent its budget"
 	case s.State == report.AgentOutOfCredit:
 		return "is out of credit with its model"
 	case s.State == report.AgentRateLimited && s.Until != nil && (s.Over || s.Until.Sub(s.Since.Time) > briefLimit):

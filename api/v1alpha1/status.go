@@ -5,6 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/report"
+	"cage.dev/cage/api/spend"
 )
 
 // Phase sums up the Ready condition.
@@ -189,6 +190,10 @@ type AgentSandboxStatus struct {
 	// ReadAllowance says how much reads of unlisted hosts have sent, in RestrictWrites mode.
 	// +optional
 	ReadAllowance *Allowance `json:"readAllowance,omitempty"`
+
+	// Usage is what the sandbox's model calls have used, as the egress proxy has counted it.
+	// +optional
+	Usage spend.Usage `json:"usage,omitzero"`
 
 	// LastPush is the last push that the git host accepted.
 	// +optional

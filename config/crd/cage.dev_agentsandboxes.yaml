@@ -93,6 +93,15 @@ spec:
                 default: {}
                 description: Agent is what runs in the sandbox.
                 properties:
+                  args:
+                    description: 'Args are added to the agent''s command. Default:
+                      none. Live: they apply when the agent next starts.'
+                    items:
+                      maxLength: 4096
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
                   image:
                     description: |-
                       Image is the agent's container image. It needs a shell and git, and tmux for
@@ -100,10 +109,16 @@ spec:
                     maxLength: 512
                     pattern: ^[A-Za-z0-9][A-Za-z0-9._:/@-]*$
                     type: string
+                  model:
+                    description: |-
+                      Model is given to the agent as --model. Default: the credential's, or else the agent's own choice.
+                      Live: it applies when the agent next starts.
+                    pattern: ^[A-Za-z0-9][\]\[A-Za-z0-9_./:@-]{0,255}$
+                    type: string
                   name:
                     default: claude
                     description: |-
-                      Name is claude, codex, gemini, none, or a name for Profile. Default: claude.
+                      Name is claude, codex, gemini, opencode, pi, copilot, none, or a name for Profile. Default: claude.
                       Live: it applies when the agent next starts.
                     maxLength: 40
                     pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
@@ -167,7 +182,9 @@ spec:
                               description: Content is its text.
                               type: string
                             path:
-                              description: Path is relative to the home folder.
+                              description: Path is relative to the home folder. If
+                                a folder or the file is named cage, it is written
+                                at every start.
                               type: string
                           required:
                           - content
@@ -199,6 +216,12 @@ spec:
                         - openai
                         - gemini
                         type: string
+                      node:
+                        description: 'Node is the version of Node.js that runs the
+                          commands, whichever the project has. Default: the one on
+                          PATH.'
+                        pattern: ^[0-9][0-9.]{0,15}$
+                        type: string
                       output:
                         description: 'Output is claude-stream-json if Run prints Claude
                           Code''s events. Default: text.'
@@ -208,9 +231,58 @@ spec:
                       package:
                         description: |-
                           Package is an npm package, with its version, that provides the commands. If the
-                          image lacks it, it is installed into the home folder at first use. Default: none.
+                          image lacks that version, it is installed into the home folder at first use. Default: none.
                         maxLength: 256
                         type: string
+                      providers:
+                        description: 'Providers are the other ways in which the agent
+                          can reach a model. Without Model, it gets all that have
+                          a credential. Default: none.'
+                        items:
+                          description: |-
+                            Provider points an agent at a provider. In its values, {url}, {key}, {variable}, {region}, {project} and {model}
+                            stand for the credential's. A variable that would lack one of them is left out.
+                          properties:
+                            args:
+                              description: 'Args are added to the agent''s commands.
+                                Default: none.'
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            env:
+                              description: 'Env is set for every command in the sandbox.
+                                Default: none.'
+                              items:
+                                description: Variable is an environment variable.
+                                properties:
+                                  name:
+                                    description: Name is the variable's name.
+                                    type: string
+                                  value:
+                                    description: 'Value is its value. The agent can
+                                      read it, so it is no place for a secret. Default:
+                                      empty.'
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            names:
+                              description: Names are among anthropic, openai, gemini,
+                                chatgpt, bedrock, vertex, azure, openrouter, ollama
+                                and gateway.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - names
+                          type: object
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-type: atomic
                       resume:
                         description: 'Resume is Command for the last conversation.
                           Default: always start a new one.'
@@ -225,9 +297,22 @@ spec:
                           type: string
                         type: array
                         x-kubernetes-list-type: atomic
+                      tools:
+                        additionalProperties:
+                          type: string
+                        description: 'Tools are installed as the sandbox''s own are,
+                          and can provide the commands. Default: none.'
+                        maxProperties: 8
+                        type: object
                     required:
                     - command
                     type: object
+                  provider:
+                    description: |-
+                      Provider names the credential with which the agent calls its model. Default: the narrowest
+                      that it can use, and among equals its maker's own. Live: it applies when the agent next starts.
+                    maxLength: 40
+                    type: string
                   stopAfterRun:
                     description: |-
                       StopAfterRun suspends the sandbox once the run with this ID has ended.
@@ -286,12 +371,18 @@ spec:
                     x-kubernetes-validations:
                     - message: a task needs a prompt or an issue
                       rule: has(self.prompt) || has(self.issue)
+                  version:
+                    description: |-
+                      Version is that of the agent's npm package, or a tag such as latest. Default: the profile's.
+                      Live: it is installed when the agent next starts.
+                    pattern: ^[A-Za-z0-9][A-Za-z0-9.+-]{0,63}$
+                    type: string
                 type: object
                 x-kubernetes-validations:
-                - message: name must be claude, codex, gemini or none, unless there
-                    is a profile
+                - message: name must be claude, codex, gemini, opencode, pi, copilot
+                    or none, unless there is a profile
                   rule: has(self.profile) || !has(self.name) || self.name in ['claude',
-                    'codex', 'gemini', 'none']
+                    'codex', 'gemini', 'opencode', 'pi', 'copilot', 'none']
               approvals:
                 default: []
                 description: 'Approvals answer the requests in the status. The administrator''s
@@ -394,11 +485,43 @@ spec:
                   rule: self == oldSelf
                 - message: must be a valid git branch name, without refs/ in front
                   rule: '!self.matches(''[\\x00-\\x20\\x7f~^:?*\\[\\\\]|\\.\\.|@\\{|//|^[-/]|[/.]$|(^|/)\\.|\\.lock(/|$)|^refs/|^(HEAD|@)$'')'
+              budget:
+                description: Budget limits what model calls may use. The call that
+                  passes it is the last. Live.
+                properties:
+                  daily:
+                    description: 'Daily is for each day, from midnight in UTC. Default:
+                      no limit.'
+                    pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?[kMB]?
+                      tokens)$
+                    type: string
+                  total:
+                    description: 'Total is for the life of the workspace, such as
+                      $20 or 5M tokens. Default: no limit.'
+                    pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?[kMB]?
+                      tokens)$
+                    type: string
+                type: object
+              commands:
+                description: Commands are rails for the agent's commands.
+                properties:
+                  deny:
+                    description: |-
+                      Deny lists commands by their first words, such as "npm publish". They are refused when the agent, or a script, runs
+                      them by name. That guards against accidents, and is no boundary. Default: none. Applied at the next restart.
+                    items:
+                      maxLength: 256
+                      pattern: ^[A-Za-z0-9_][A-Za-z0-9_.+-]*( [A-Za-z0-9_@%+=:,./-]+)*$
+                      type: string
+                    maxItems: 128
+                    type: array
+                    x-kubernetes-list-type: set
+                type: object
               credentials:
                 description: |-
                   Credentials names the credentials that the sandbox may use beside its git host
                   token; each must be granted to its repository. Default: its agent's model key,
-                  and every credential for another host that is granted to its repository. Live.
+                  and every MCP server and credential for another host that is granted to its repository. Live.
                 items:
                   maxLength: 40
                   type: string
@@ -886,6 +1009,45 @@ spec:
                     type: array
                     x-kubernetes-list-type: atomic
                 type: object
+              prices:
+                description: 'Prices add to cage''s, and come before them. Default:
+                  none. Live: they apply to earlier calls too.'
+                items:
+                  description: Price is a model's, in dollars for a million tokens.
+                  properties:
+                    cacheRead:
+                      description: 'CacheRead is for those read from the provider''s
+                        cache. Default: as Input.'
+                      pattern: ^[0-9]{1,6}(\.[0-9]{1,6})?$
+                      type: string
+                    cacheWrite:
+                      description: 'CacheWrite is for those written to it. Default:
+                        as Input.'
+                      pattern: ^[0-9]{1,6}(\.[0-9]{1,6})?$
+                      type: string
+                    input:
+                      description: Input is for the tokens of a prompt.
+                      pattern: ^[0-9]{1,6}(\.[0-9]{1,6})?$
+                      type: string
+                    model:
+                      description: Model is the name that the agent asks for, or one
+                        that "cage usage" shows.
+                      maxLength: 128
+                      type: string
+                    output:
+                      description: Output is for those of a reply.
+                      pattern: ^[0-9]{1,6}(\.[0-9]{1,6})?$
+                      type: string
+                  required:
+                  - input
+                  - model
+                  - output
+                  type: object
+                maxItems: 128
+                type: array
+                x-kubernetes-list-map-keys:
+                - model
+                x-kubernetes-list-type: map
               repo:
                 description: |-
                   Repo is the repository's URL, as https://HOST/PATH or in ssh form. It is
@@ -1226,8 +1388,8 @@ spec:
                     type: string
                   state:
                     description: State is Idle, Working, Asking, Waiting (on a terminal
-                      that has gone quiet), Finished, RateLimited, OutOfCredit or
-                      Failed.
+                      that has gone quiet), Finished, RateLimited, OutOfCredit, OverBudget
+                      or Failed.
                     type: string
                   task:
                     description: Task is the start of that prompt.
@@ -1253,6 +1415,64 @@ spec:
                       has said.
                     format: date-time
                     type: string
+                  used:
+                    description: Used is what the models were asked for during that
+                      run.
+                    items:
+                      description: Use is what the calls to one model have used.
+                      properties:
+                        cacheRead:
+                          description: CacheRead counts the tokens read from the cache.
+                          format: int64
+                          type: integer
+                        cacheWrite:
+                          description: CacheWrite counts the tokens written to it.
+                          format: int64
+                          type: integer
+                        calls:
+                          description: Calls counts those that the provider took.
+                          format: int64
+                          type: integer
+                        estimated:
+                          description: Estimated counts the calls among them that
+                            ended before the provider said what they used. Their tokens
+                            are an upper bound.
+                          format: int64
+                          type: integer
+                        hourWrite:
+                          description: HourWrite counts those among them that are
+                            kept for an hour, at twice the price of input.
+                          format: int64
+                          type: integer
+                        input:
+                          description: Input counts the tokens of prompts, apart from
+                            those read from or written to the provider's cache.
+                          format: int64
+                          type: integer
+                        model:
+                          description: 'Model is its name. A rate other than the usual
+                            one follows in parentheses: long, fast, priority or local.'
+                          type: string
+                        output:
+                          description: Output counts the tokens of replies, with those
+                            of thinking.
+                          format: int64
+                          type: integer
+                        searches:
+                          description: Searches counts Anthropic's web searches, at
+                            a cent each.
+                          format: int64
+                          type: integer
+                      required:
+                      - cacheRead
+                      - cacheWrite
+                      - calls
+                      - input
+                      - model
+                      - output
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   words:
                     description: Words are the last that the agent said.
                     type: string
@@ -1692,6 +1912,145 @@ spec:
                 - id
                 - message
                 - state
+                type: object
+              usage:
+                description: Usage is what the sandbox's model calls have used, as
+                  the egress proxy has counted it.
+                properties:
+                  day:
+                    description: Day is the last day with a call, in UTC.
+                    type: string
+                  lost:
+                    description: Lost is set if earlier totals could not be read.
+                      It is the budget of that time, which counts as spent.
+                    properties:
+                      daily:
+                        description: 'Daily is for each day, from midnight in UTC.
+                          Default: no limit.'
+                        pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?[kMB]?
+                          tokens)$
+                        type: string
+                      total:
+                        description: 'Total is for the life of the workspace, such
+                          as $20 or 5M tokens. Default: no limit.'
+                        pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?[kMB]?
+                          tokens)$
+                        type: string
+                    type: object
+                  onDay:
+                    description: OnDay is the part of Total from that day.
+                    items:
+                      description: Use is what the calls to one model have used.
+                      properties:
+                        cacheRead:
+                          description: CacheRead counts the tokens read from the cache.
+                          format: int64
+                          type: integer
+                        cacheWrite:
+                          description: CacheWrite counts the tokens written to it.
+                          format: int64
+                          type: integer
+                        calls:
+                          description: Calls counts those that the provider took.
+                          format: int64
+                          type: integer
+                        estimated:
+                          description: Estimated counts the calls among them that
+                            ended before the provider said what they used. Their tokens
+                            are an upper bound.
+                          format: int64
+                          type: integer
+                        hourWrite:
+                          description: HourWrite counts those among them that are
+                            kept for an hour, at twice the price of input.
+                          format: int64
+                          type: integer
+                        input:
+                          description: Input counts the tokens of prompts, apart from
+                            those read from or written to the provider's cache.
+                          format: int64
+                          type: integer
+                        model:
+                          description: 'Model is its name. A rate other than the usual
+                            one follows in parentheses: long, fast, priority or local.'
+                          type: string
+                        output:
+                          description: Output counts the tokens of replies, with those
+                            of thinking.
+                          format: int64
+                          type: integer
+                        searches:
+                          description: Searches counts Anthropic's web searches, at
+                            a cent each.
+                          format: int64
+                          type: integer
+                      required:
+                      - cacheRead
+                      - cacheWrite
+                      - calls
+                      - input
+                      - model
+                      - output
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  total:
+                    description: Total is by model, over the life of the workspace.
+                    items:
+                      description: Use is what the calls to one model have used.
+                      properties:
+                        cacheRead:
+                          description: CacheRead counts the tokens read from the cache.
+                          format: int64
+                          type: integer
+                        cacheWrite:
+                          description: CacheWrite counts the tokens written to it.
+                          format: int64
+                          type: integer
+                        calls:
+                          description: Calls counts those that the provider took.
+                          format: int64
+                          type: integer
+                        estimated:
+                          description: Estimated counts the calls among them that
+                            ended before the provider said what they used. Their tokens
+                            are an upper bound.
+                          format: int64
+                          type: integer
+                        hourWrite:
+                          description: HourWrite counts those among them that are
+                            kept for an hour, at twice the price of input.
+                          format: int64
+                          type: integer
+                        input:
+                          description: Input counts the tokens of prompts, apart from
+                            those read from or written to the provider's cache.
+                          format: int64
+                          type: integer
+                        model:
+                          description: 'Model is its name. A rate other than the usual
+                            one follows in parentheses: long, fast, priority or local.'
+                          type: string
+                        output:
+                          description: Output counts the tokens of replies, with those
+                            of thinking.
+                          format: int64
+                          type: integer
+                        searches:
+                          description: Searches counts Anthropic's web searches, at
+                            a cent each.
+                          format: int64
+                          type: integer
+                      required:
+                      - cacheRead
+                      - cacheWrite
+                      - calls
+                      - input
+                      - model
+                      - output
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                 type: object
               workspaceClaim:
                 description: WorkspaceClaim is the PersistentVolumeClaim with /workspace

@@ -64,6 +64,10 @@ node-managers)
 	done
 	versions bun 1.3.11
 	;;
+agents) # Those that the image lacks, and another version of one that it has.
+	mapfile -t packages < <(sed -n 's/^package: //p' "$top"/api/profile/builtin/{opencode,pi,copilot}.yaml | tr -d '"')
+	npm_packages "${packages[@]}" @anthropic-ai/claude-code@2.1.357
+	;;
 npm-500)
 	npm_packages jest@29 eslint@8 webpack@5 express@4 typescript@5 mocha@10 nodemon@3 prettier@3 lodash@4 axios@1 yup@1 commander@12 pino@9
 	grep -v '^ *"resolved": ' npm/package-lock.json | put package-lock.json # It names this machine's mirror.

@@ -43,7 +43,7 @@ type Addresses map[string]netip.Addr
 
 // Hosts returns the address of each host. They are the same in every world.
 func Hosts() Addresses {
-	all := Addresses{PrivateHost: netip.MustParseAddr("192.168.113.10")}
+	all := Addresses{PrivateHost: netip.MustParseAddr("192.168.113.10"), sites.OllamaHost: netip.MustParseAddr("192.168.113.11")}
 	for name, last := range map[string]byte{
 		forge.GitHubHost: 10, forge.APIHost: 11, forge.UploadsHost: 12, forge.CodeloadHost: 13,
 		forge.RawHost: 14, forge.ObjectsHost: 15, forge.PlainHost: 20, forge.EnterpriseHost: 21, GiteaHost: 22,
@@ -52,6 +52,8 @@ func Hosts() Addresses {
 		sites.NPMHost: 70, sites.PyPIHost: 71, sites.GoHost: 72,
 		sites.UsualNPMHost: 73, sites.UsualPyPIHost: 74, sites.UsualWheelHost: 75, sites.UsualGoHost: 76, sites.UsualYarnHost: 77,
 		sites.AnthropicHost: 80, sites.OpenAIHost: 81, sites.GeminiHost: 82,
+		sites.BedrockHost: 83, sites.BedrockControlHost: 84, sites.VertexHost: 85, sites.AzureHost: 86, sites.OpenRouterHost: 87,
+		sites.GatewayHost: 88, sites.OpenAILoginHost: 89, sites.GoogleLoginHost: 90, sites.MCPHost: 91,
 	} {
 		all[name] = netip.AddrFrom4([4]byte{203, 0, 113, last})
 	}

@@ -169,7 +169,7 @@ func TestModels(t *testing.T) {
 		},
 		{
 			"https://api.openai.com/v1/responses", "Authorization", "Bearer " + w.ModelKeys.OpenAI,
-			`{"input":[{"content":"task <one>"}%s]}`, `"arguments":"{\"cmd\":\"touch \\\"done\\\"\"}"`, `,{"type":"function_call_output"}`,
+			`{"stream":true,"input":[{"content":"task <one>"}%s]}`, `"arguments":"{\"cmd\":\"touch \\\"done\\\"\"}"`, `,{"type":"function_call_output"}`,
 		},
 		{
 			"https://generativelanguage.googleapis.com/v1beta/models/m:streamGenerateContent?alt=sse", "X-Goog-Api-Key", w.ModelKeys.Gemini,

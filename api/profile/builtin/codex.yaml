@@ -4,6 +4,12 @@ resume: [codex, resume, --last, --include-non-interactive]
 run: [codex, exec, "-"]
 continue: [codex, exec, resume, --last, "-"]
 model: openai
+providers:
+  - names: [chatgpt]
+  - names: [azure]
+    args: [-c, 'model_providers.cage.base_url="{url}/openai/v1"', -c, 'model_providers.cage.env_key="{variable}"']
+  - names: [openrouter, ollama, gateway]
+    args: [-c, 'model_providers.cage.base_url="{url}/v1"', -c, 'model_providers.cage.env_key="{variable}"']
 files:
   # A provider of its own takes the key from the environment, and makes no WebSocket
   # or login call. With full access Codex makes its web search live, which is

@@ -4,6 +4,11 @@ resume: [gemini, --yolo, --resume, latest]
 run: [gemini, --yolo]
 continue: [gemini, --yolo, --resume, latest]
 model: gemini
+providers:
+  - names: [gateway]
+    env:
+      - {name: GOOGLE_GEMINI_BASE_URL, value: "{url}"}
+      - {name: GEMINI_API_KEY, value: "{key}"}
 env:
   - {name: GEMINI_CLI_TRUST_WORKSPACE, value: "true"}
 files:
@@ -15,8 +20,6 @@ files:
        "experimental": {"directWebFetch": true},
        "privacy": {"usageStatisticsEnabled": false}}
   # An extension's hooks add to the user's own. System settings would not do: it skips them where / is writable.
-  - path: .gemini/extensions/cage/gemini-extension.json
-    content: '{"name": "cage", "version": "1.0.0"}'
   - path: .gemini/extensions/cage/hooks/hooks.json
     content: |
       {"hooks": {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 
@@ -16,11 +17,13 @@ import (
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/ghwrap"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/inside"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/rails"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/review"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
 )
@@ -102,6 +105,23 @@ func gh(ctx context.Context, args []string) error {
 		return exitError{err, notFound}
 	}
 	return syscall.Exec(program, append([]string{"gh"}, args...), os.Environ())
+}
+
+// rail stands in for the program that args start with, and becomes that unless the command is denied.
+func rail(ctx context.Context, args []string) error {
+	s, err := readSession()
+	if err != nil || len(args) == 0 {
+		return cmp.Or(err, errUsage)
+	}
+	if i := slices.IndexFunc(s.Denied, func(command string) bool { return rails.Matches(command, args) }); i >= 0 {
+		_, _ = inside.Post(ctx, report.EarlyRefusalPath, []byte(report.DeniedCommand)) // The user should see that it was tried.
+		return exitError{profile.RefuseCommand(s.Denied[i]), cannotRun}
+	}
+	program, err := rails.Next(args[0])
+	if err != nil {
+		return exitError{err, notFound}
+	}
+	return syscall.Exec(program, append([]string{program}, args[1:]...), os.Environ())
 }
 
 func describe(err error) string {

@@ -21,6 +21,7 @@ import (
 	"cage.dev/cage/cli/cmd/cage-agent/internal/dryrun"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/pid1"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/podinit"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/rails"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/verify"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/workspace"
@@ -82,6 +83,8 @@ func run(ctx context.Context, verb agentcmd.Verb, args []string) error {
 	case "hook":
 		hook(ctx)
 		return nil
+	case rails.Verb:
+		return rail(ctx, args)
 	case "gh":
 		return gh(ctx, args)
 	case dryrun.HelperName:
@@ -175,6 +178,7 @@ func prepare() error {
 	if err := podinit.MakeDataFolders(layout.WorkVolumeDir, services); err != nil {
 		return err
 	}
+	s.Denied = strings.FieldsFunc(os.Getenv(layout.DeniedEnv), func(r rune) bool { return r == '\n' })
 	program, programErr := os.ReadFile("/proc/self/exe")
 	roots, rootsErr := os.ReadFile("/etc/ssl/certs/ca-certificates.crt")
 	if err := errors.Join(programErr, rootsErr); err != nil {

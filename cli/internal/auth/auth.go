@@ -42,10 +42,10 @@ func (s Store) Set(ctx context.Context, cred credential.Credential) ([]cluster.S
 	return wider(s.All, cred.Scope), s.cluster.SetCredential(ctx, cred)
 }
 
-// Try says what a git token that has just been set cannot do, on r too if it is for that. If its host turns out to have an API, that is stored.
+// Try says what a credential that has just been set cannot do, on r too if it is for that. If its host turns out to have an API, that is stored.
 func (s Store) Try(ctx context.Context, cred credential.Credential, r repo.Repo) (credential.Outcome, error) {
 	outcome := s.cluster.Try(ctx, cred.SecretName(), r)
-	if cred.GitHost().Kind != githost.Plain || outcome.API == githost.Plain {
+	if cred.Kind != credential.Forge || cred.GitHost().Kind != githost.Plain || outcome.API == githost.Plain {
 		return outcome, nil
 	}
 	cred.API = outcome.API

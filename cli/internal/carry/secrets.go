@@ -12,7 +12,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
+	"cage.dev/cage/api/credential"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/egress/scan"
@@ -108,4 +110,13 @@ func secretsIn(ctx context.Context, scanner *scan.Scanner, path string) (found [
 		found = append(found, describe(finding, start))
 	}
 	return found, err
+}
+
+// CheckServer refuses an MCP server whose command or URL holds a secret, since the agent can read both.
+func CheckServer(server credential.Server) error {
+	scanner, err := scan.New(scan.Options{})
+	if err == nil && len(scanner.Bytes([]byte(server.URL+" "+strings.Join(server.Command, " ")))) > 0 {
+		err = errors.New(`the agent could read the secret in that: use --token, or store it with "cage auth set" for the server's command to use`)
+	}
+	return err
 }

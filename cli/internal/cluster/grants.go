@@ -24,6 +24,8 @@ import (
 type Stored struct {
 	credential.Scope
 	Secret string
+	// Failure says why its token was not renewed.
+	Failure string
 	// Fault is set, and Scope holds at most a name, when the Secret cannot be read as a credential.
 	Fault error
 }
@@ -40,7 +42,7 @@ func (c *Cluster) Credentials(ctx context.Context) ([]Stored, error) {
 	stored := make([]Stored, len(secrets.Items))
 	for i := range secrets.Items {
 		read, err := credential.FromSecret(&secrets.Items[i])
-		stored[i] = Stored{Scope: read.Scope, Secret: secrets.Items[i].Name, Fault: err}
+		stored[i] = Stored{Scope: read.Scope, Secret: secrets.Items[i].Name, Fault: err, Failure: read.Access.Failure}
 		if err != nil {
 			stored[i].Name = credential.Salvage(&secrets.Items[i]).Name
 		}
@@ -52,7 +54,13 @@ func (c *Cluster) Credentials(ctx context.Context) ([]Stored, error) {
 // LacksKey reports whether s's agent is known to have no key for its model.
 func (c *Cluster) LacksKey(ctx context.Context, s Sandbox) bool {
 	p := s.Profile()
-	return p != nil && p.Model != "" && c.Lacks(ctx, s.Repo, p.Model)
+	if p == nil || p.Key() == "" {
+		return false
+	}
+	stored, err := c.Credentials(ctx)
+	return err == nil && !slices.ContainsFunc(stored, func(k Stored) bool {
+		return k.Fit(s.Repo) > 0 && k.Serves(p) && cmp.Or(s.Spec.Agent.Provider, k.Name) == k.Name
+	})
 }
 
 // Lacks reports whether it is known that no credential of that name is granted to r.

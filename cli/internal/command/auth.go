@@ -69,8 +69,14 @@ func listCredentials(ctx context.Context, e *env, asJSON bool) error {
 		if !s.ExpiresAt.IsZero() {
 			expires = localTime(s.ExpiresAt)
 		}
+		if s.IsSetupToken() && s.ExpiresAt.IsZero() {
+			expires = "a year after it was made"
+		}
+		if s.Failure != "" {
+			e.Warn("%q was not renewed: %s", s.Name, s.Failure)
+		}
 		scopes = append(scopes, s.Scope)
-		rows = append(rows, []string{s.Name, strings.Join(s.Hosts, ", "), describeRepos(s.Repos), cmp.Or(s.Env, "-"), expires})
+		rows = append(rows, []string{s.Name, cmp.Or(strings.Join(s.Hosts, ", "), "-"), describeRepos(s.Repos), cmp.Or(s.Env, "-"), expires})
 	}
 	if asJSON {
 		return ui.JSON(e.Out, scopes)

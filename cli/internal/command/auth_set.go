@@ -1,9 +1,13 @@
 package command
 
 import (
+	"bytes"
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os/exec"
 	"strings"
 
@@ -11,6 +15,8 @@ import (
 
 	"cage.dev/cage/api/credential"
 	"cage.dev/cage/api/githost"
+	"cage.dev/cage/api/policy"
+	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/cli/internal/auth"
 	"cage.dev/cage/cli/internal/checkout"
@@ -26,15 +32,19 @@ func newAuthSet(e *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set NAME",
 		Short: "Store a credential, read from stdin",
-		Long: `Store a credential, read from stdin. NAME is github, anthropic, openai, gemini, or
-your own with --host. Agents see only a placeholder. Running sandboxes get it
+		Long: `Store a credential, read from stdin. NAME is github; anthropic, openai, gemini, chatgpt,
+bedrock, vertex, azure, openrouter or ollama; or your own, with --url for a gateway to models
+or --host for any other token. chatgpt signs in through your browser. For a Claude
+subscription, give anthropic what "claude setup-token" prints. Agents see only a placeholder. Running sandboxes get it
 within seconds. Where several of one name cover a repository, the narrowest wins.
-The cluster tries a git token, on your checkout's repository too, and says what it cannot do.
-It also finds out whether its host is GitHub Enterprise, Gitea or Forgejo.`,
+The cluster tries a model's key, and a git token on your checkout's repository too.
+It also finds out whether a git host is GitHub Enterprise, Gitea or Forgejo.`,
 		Example: `  cage auth set github --from-gh
   cage auth set github --repo 'client/*' < client-token
   cage auth set github --app 12345 < app.private-key.pem
   cage auth set anthropic
+  aws configure export-credentials | cage auth set bedrock --region us-east-1
+  cage auth set company --url https://llm.example.com --model claude-sonnet-5-5
   cage auth set npm --host npm.example.com --env NPM_TOKEN --repo 'acme/*'
   cage auth set work --git --host git.example.com`,
 		Args: cobra.MatchAll(needs("NAME"), func(cmd *cobra.Command, args []string) (err error) {
@@ -71,7 +81,12 @@ It also finds out whether its host is GitHub Enterprise, Gitea or Forgejo.`,
 	flags.StringVar(&o.Username, "username", "", "user `name` that the git host wants with it")
 	flags.StringVar(&o.API, "api", "", "`kind` of that git host: github, gitea or forgejo (default: ask the host)")
 	flags.Int64Var(&o.App, "app", 0, "the credential is the private key of the GitHub App with this `ID`")
-	flags.BoolVar(&untried, "untried", false, "store a git token without trying it")
+	flags.StringVar(&o.Endpoint.URL, "url", "", "`address` of azure's resource, of ollama or of a gateway")
+	flags.StringVar(&o.Endpoint.Region, "region", "", "`region` of bedrock or vertex")
+	flags.StringVar(&o.Endpoint.Project, "project", "", "`ID` of vertex's project")
+	flags.StringVar(&o.Endpoint.Model, "model", "", "`name` of the model for sandboxes that name none")
+	flags.BoolVar(&o.Endpoint.Private, "private", false, "let --url be on a private address")
+	flags.BoolVar(&untried, "untried", false, "store it without trying it")
 	return cmd
 }
 
@@ -80,11 +95,21 @@ func setCredential(ctx context.Context, e *env, o spec.ScopeOptions, fromGH, unt
 	if err != nil {
 		return err
 	}
-	value, err := readCredential(ctx, e, o.Name, fromGH)
+	scope, _ := spec.Scope(o, "") // The flags have been checked.
+	var cred credential.Credential
+	switch scope.Provider() {
+	case credential.ChatGPT:
+		cred, err = auth.SignIn(ctx, http.DefaultClient, func(address string) {
+			e.Say("Sign in with ChatGPT at this address, in a browser on this machine:\n\n%s\n", address)
+		})
+	case credential.Ollama:
+		cred.Value = rand.Text() // It takes any, and the agents want one.
+	default:
+		cred.Value, err = readCredential(ctx, e, o.Name, fromGH)
+	}
 	if err != nil {
 		return err
 	}
-	cred := credential.Credential{Value: strings.TrimSpace(value)}
 	if cred.Scope, err = spec.Scope(o, cred.Value); err != nil {
 		return err
 	}
@@ -99,10 +124,34 @@ func setCredential(ctx context.Context, e *env, o spec.ScopeOptions, fromGH, unt
 	for _, other := range wider {
 		e.Say("Another %q remains for %s. Remove it with: %s", other.Name, describeRepos(other.Repos), removeCommand(e, other.Scope))
 	}
-	if cred.Kind != credential.Forge || untried {
-		return nil
+	switch {
+	case untried:
+	case cred.Kind == credential.Forge:
+		return tryToken(ctx, e, store, cred)
+	case cred.Kind == credential.Model:
+		tryKey(ctx, e, store, cred)
 	}
-	return tryToken(ctx, e, store, cred)
+	return nil
+}
+
+func tryKey(ctx context.Context, e *env, store auth.Store, cred credential.Credential) {
+	outcome, _ := store.Try(ctx, cred, repo.Repo{}) // Only a git token's is stored.
+	for _, lack := range outcome.Lacks {
+		e.Warn("%s", lack)
+	}
+	if outcome.Unknown != "" {
+		e.Warn("it could not be tried: %s", outcome.Unknown)
+	}
+	var agents []string
+	for _, name := range profile.Names() {
+		if agent := profile.BuiltIn(name); cred.Serves(agent) {
+			agents = append(agents, name)
+		}
+	}
+	e.Say("These agents can use it: %s. Where they have another key too, choose it with --provider %s.", strings.Join(agents, ", "), cred.Name)
+	if cred.IsSetupToken() {
+		e.Say("Such a token lasts a year, and only Claude Code gets it.")
+	}
 }
 
 func tryToken(ctx context.Context, e *env, store auth.Store, cred credential.Credential) error {
@@ -133,11 +182,26 @@ func readCredential(ctx context.Context, e *env, name string, fromGH bool) (stri
 		if err != nil {
 			return "", hint.With(fmt.Errorf(`run "gh auth token": %w`, err), `log in with "gh auth login", or pass a token on stdin`)
 		}
-		return string(token), nil
+		return strings.TrimSpace(string(token)), nil
 	}
-	value, err := e.ReadSecret(ctx, "Paste the "+name+" credential (it will not be shown): ", 2*credential.MaxValue)
+	prompt := "Paste the " + name + " credential (it will not be shown): "
+	if name == string(policy.Anthropic) {
+		prompt = `Paste an API key or, for a Claude subscription, what "claude setup-token" prints (it will not be shown): `
+	}
+	value, err := e.ReadSecret(ctx, prompt, 2*credential.MaxValue)
+	const setupToken, setupTokenLength = "sk-ant-oat", 108
+	if value = strings.TrimSpace(value); strings.HasPrefix(value, setupToken) { // It is printed over several lines.
+		value = strings.Join(strings.Fields(value), "")
+		for more := value; e.CanAsk() && err == nil && more != "" && len(value) < setupTokenLength; value += strings.TrimSpace(more) {
+			more, err = e.ReadSecret(ctx, "Paste the rest of it, or press Enter: ", credential.MaxValue)
+		}
+	}
 	if err != nil {
 		return "", fmt.Errorf("read the credential: %w", err)
+	}
+	var compact bytes.Buffer
+	if strings.HasPrefix(value, "{") && json.Compact(&compact, []byte(value)) == nil {
+		return compact.String(), nil
 	}
 	return value, nil
 }

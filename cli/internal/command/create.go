@@ -34,7 +34,11 @@ func (f *sandboxFlags) register(e *env, flags *pflag.FlagSet) {
 // settingsFlags adds the flags that win over the files.
 func settingsFlags(flags *pflag.FlagSet, o *spec.Options) {
 	flags.StringVar(&o.Base, "base", "", "branch, tag or commit (`ref`) to start from (default: the default branch)")
-	flags.StringVar(&o.Agent, "agent", "", "claude (default), codex, gemini, none, or the `name` or file of a profile of yours")
+	flags.StringVar(&o.Agent, "agent", "", "claude (default), codex, gemini, opencode, pi, copilot, none, or the `name` or file of a profile of yours; NAME@VERSION installs another version")
+	flags.StringArrayVar(&o.Args, "agent-arg", nil, "`argument` for the agent's command (repeatable)")
+	flags.StringVar(&o.Model, "model", "", "`name` of the model (default: the credential's, or the agent's own choice)")
+	flags.StringVar(&o.Provider, "provider", "", "`name` of the credential that the agent calls it with (default: the narrowest that it can use)")
+	flags.StringArrayVar(&o.Budget, "budget", nil, "most that model calls may use (`amount`): 20usd, 5M tokens, or either with /day (repeatable)")
 	flags.StringVar(&o.Network, "network", "", "`mode`: restrict-writes (default), allowlist or open")
 	flags.StringArrayVar(&o.Allow, "allow", nil, "`host` or *.suffix to allow (repeatable)")
 	flags.StringArrayVar(&o.Deny, "deny", nil, "`host` or *.suffix to deny (repeatable)")

@@ -62,6 +62,9 @@ func describe(s cluster.Sandbox) [][]string {
 	for _, r := range item.Pending {
 		add("Asks to", r.Grant.String())
 	}
+	for _, line := range summary.ByModel(s.AgentSandbox, item.Usage) {
+		add("Used", line)
+	}
 	add("Not pushed", summary.Unsaved(item.Agent))
 	if push := item.LastPush; push != nil {
 		add("Last push", fmt.Sprintf("%.12s at %s", push.Commit, localTime(push.Time.Time)))

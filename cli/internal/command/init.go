@@ -33,7 +33,7 @@ func newInit(e *env) *cobra.Command {
 		Short: "Write a locked-down .cage.yaml for this repository",
 		Long: `Write a .cage.yaml with this repository's tools, install commands and services, which
 allows only the hosts that those need. It reads lockfiles, version files, the compose
-file, devcontainer.json and .claude/settings.json, asks your own tools for their mirrors,
+file, devcontainer.json, .claude/settings.json and fence.json, asks your own tools for their mirrors,
 and lists what it left out. It runs nothing from the repository, and uses no network.
 
 With --check it then makes a sandbox, runs the tests there, prints the rules that were
@@ -42,7 +42,7 @@ missing, and removes the sandbox. It checks the file that is there, if there is 
 		Args:    cobra.MatchAll(cobra.NoArgs, apart("dry-run", "check", "test")),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return initProject(cmd.Context(), e, f) },
 	}
-	cmd.Flags().StringVar(&f.agent, "agent", "", "claude, codex, gemini or none (default: the one whose files the repository has, else claude)")
+	cmd.Flags().StringVar(&f.agent, "agent", "", "claude, codex, gemini, opencode, pi, copilot or none (default: the one whose files the repository has, else claude)")
 	cmd.Flags().BoolVar(&f.force, "force", false, "replace an existing file")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "print the file, and write nothing")
 	cmd.Flags().BoolVar(&f.check, "check", false, "run the tests in a sandbox, and print the rules that were missing")
@@ -54,7 +54,7 @@ missing, and removes the sandbox. It checks the file that is there, if there is 
 func initProject(ctx context.Context, e *env, f initFlags) error {
 	agent, known := spec.BuiltInAgent(f.agent)
 	if !known {
-		return hint.Usage(fmt.Errorf("unknown agent %q: choose claude, codex, gemini or none", f.agent))
+		return hint.Usage(fmt.Errorf("unknown agent %q: choose claude, codex, gemini, opencode, pi, copilot or none", f.agent))
 	}
 	here, err := checkout.Locate(ctx, e.deps.Dir, e.repo)
 	switch {

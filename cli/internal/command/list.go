@@ -14,6 +14,7 @@ import (
 
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/report"
+	"cage.dev/cage/api/spend"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
 	"cage.dev/cage/cli/internal/dialog"
@@ -42,6 +43,7 @@ type listed struct {
 	LastPush      *v1alpha1.Push        `json:"lastPush,omitempty"`
 	PullRequest   *v1alpha1.PullRequest `json:"pullRequest,omitempty"`
 	Task          *v1alpha1.TaskStatus  `json:"task,omitempty"`
+	Usage         []spend.Use           `json:"usage,omitempty"`
 	Created       time.Time             `json:"created"`
 }
 
@@ -94,7 +96,7 @@ func printList(e *env, sandboxes []cluster.Sandbox, asJSON bool) error {
 	if asJSON {
 		return ui.JSON(e.Out, items)
 	}
-	rows := [][]string{{"BRANCH", "REPOSITORY", "STATE", "AGENT", "NOT PUSHED", "PR", "NETWORK", "REFUSALS", "AGE", "FOR", "TASK", "LAST WORDS"}}
+	rows := [][]string{{"BRANCH", "REPOSITORY", "STATE", "AGENT", "NOT PUSHED", "PR", "NETWORK", "REFUSALS", "AGE", "FOR", "TASK", "LAST WORDS", "TOKENS", "COST"}}
 	for i, item := range items {
 		state, pr := string(item.State), "-"
 		if item.State == v1alpha1.PhaseFailed {
@@ -132,6 +134,7 @@ func printList(e *env, sandboxes []cluster.Sandbox, asJSON bool) error {
 		rows = append(rows, []string{
 			item.Branch, strings.TrimPrefix(item.Repo, "https://"), state, summary.Agent(item.Agent, 32), cmp.Or(summary.Unsaved(item.Agent), "-"),
 			pr, string(item.Network), strconv.FormatInt(item.Refusals, 10), duration.HumanDuration(time.Since(item.Created)), lasted, task, words,
+			summary.Used(sandboxes[i].AgentSandbox).Count(), summary.Used(sandboxes[i].AgentSandbox).Cost(),
 		})
 	}
 	return e.Out.Table(rows)
@@ -144,7 +147,7 @@ func summarize(s cluster.Sandbox) listed {
 		State: cmp.Or(s.Status.Phase, v1alpha1.PhaseStarting), Ready: s.Status.Phase == v1alpha1.PhaseReady,
 		Reason: ready.Reason, Message: ready.Message, Network: s.Mode(), LeftOut: s.LeftOut(),
 		Agent: s.Status.Agent, Shortages: s.Status.Shortages, Refusals: s.Status.Refusals, LastPush: s.Status.LastPush, PullRequest: s.Status.PullRequest,
-		Pending: s.Pending(), Task: s.Progress(),
+		Pending: s.Pending(), Task: s.Progress(), Usage: s.Status.Usage.Total,
 		ReadAllowance: s.Status.ReadAllowance, Setup: report.SetupState(s.Condition(v1alpha1.ConditionSetUp).Reason), Created: s.CreationTimestamp.UTC(),
 	}
 	if s.Repo.Host != "" {

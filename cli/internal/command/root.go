@@ -94,9 +94,9 @@ Start here, in your project's checkout:
 	}{
 		{"Sandboxes", []builder{newCreate, newRun, newAttach, newShell, newExec, newStop, newStart, newResize, newDelete, newPrune, newRestore, newSetup, newWorkspaces}},
 		{"Supervising", []builder{newDash, newSend, newInterrupt, newWait, newApprovals, newWebhook}},
-		{"Seeing", []builder{newList, newDescribe, newLogs, newVerify, newReport}},
+		{"Seeing", []builder{newList, newDescribe, newLogs, newUsage, newVerify, newReport}},
 		{"Work in and out", []builder{newDiff, newPull, newPush, newCp, newPortForward, newSSHConfig, newSSHProxy}},
-		{"Settings, rules and credentials", []builder{newInit, newConfig, newAuth, newAllow, newDeny, newAllowSecret}},
+		{"Settings, rules and credentials", []builder{newInit, newConfig, newAuth, newMCP, newAllow, newDeny, newAllowSecret}},
 		{"Instances", []builder{newUp, newStatus, newDown, newDestroy, newInstances, newDoctor, newImage, newCache, newInstall, newUninstall, newConnect, newDisconnect}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"cage.dev/cage/api/spend"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/sandbox"
@@ -19,6 +20,7 @@ func newAllow(e *env) *cobra.Command {
 	var (
 		f                   ruleFlags
 		allowance, readRepo string
+		budget              []string
 	)
 	forHost := []string{"for", "method", "path", "private", "tcp"}
 	cmd := &cobra.Command{
@@ -26,20 +28,30 @@ func newAllow(e *env) *cobra.Command {
 		Short: "Let a sandbox reach a host",
 		Long: `Let a sandbox reach a host or *.suffix, and return when that is in force. Without
 --method, the agent can send anything there. It undoes a "cage deny" with the same
-arguments; with --for, only for that long. --allowance and --read-repo take no HOST.`,
+arguments; with --for, only for that long. --allowance, --budget and --read-repo take no HOST.
+An agent that has stopped for its budget goes on once that is raised.`,
 		Example: `  cage allow fix-login api.example.com --for 30m
   cage allow fix-login '*.example.com' --method GET,HEAD --path /docs
   cage allow fix-login db.internal.example.com:5432 --tcp --private
   cage allow fix-login --allowance 256Ki
+  cage allow fix-login --budget 40usd
   cage allow fix-login --read-repo https://github.com/acme/lib`,
-		Args: cobra.MatchAll(apart("allowance", forHost...), apart("read-repo", append(forHost, "allowance")...), func(cmd *cobra.Command, args []string) error {
-			if allowance+readRepo != "" {
-				return needs("BRANCH")(cmd, args)
-			}
-			return f.parse(cmd, args)
-		}),
+		Args: cobra.MatchAll(apart("allowance", forHost...), apart("read-repo", append(forHost, "allowance")...),
+			apart("budget", append(forHost, "allowance", "read-repo")...), func(cmd *cobra.Command, args []string) error {
+				for _, limit := range budget {
+					if err := new(spend.Budget).Set(limit); err != nil {
+						return fmt.Errorf("--budget: %w", err)
+					}
+				}
+				if allowance+readRepo != "" || budget != nil {
+					return needs("BRANCH")(cmd, args)
+				}
+				return f.parse(cmd, args)
+			}),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
+			case budget != nil:
+				return e.onOwnSandbox(func(ctx context.Context, s sandbox.Sandbox) error { return setBudget(ctx, e, s, budget) })(cmd, args)
 			case allowance != "":
 				size, err := spec.Allowance(allowance)
 				if err != nil {
@@ -63,6 +75,7 @@ arguments; with --for, only for that long. --allowance and --read-repo take no H
 	cmd.Flags().BoolVar(&f.Private, "private", false, "let the host be on a private address")
 	cmd.Flags().BoolVar(&f.TCP, "tcp", false, "pass any protocol to HOST:PORT, unscanned")
 	cmd.Flags().StringVar(&allowance, "allowance", "", "let reads of unlisted hosts send this `size` in all, such as 256Ki")
+	cmd.Flags().StringArrayVar(&budget, "budget", nil, "let model calls use this `amount` in all: 40usd, 10M tokens or none, or any of them with /day")
 	cmd.Flags().StringVar(&readRepo, "read-repo", "", "let git fetch this private `repository`, on the same git host")
 	return cmd
 }

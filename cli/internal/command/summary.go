@@ -47,6 +47,12 @@ func showRun(ctx context.Context, e *env, s sandbox.Sandbox, id string, follow b
 		section("Pushed", run.Pushed)
 	}
 	section("Pull request", pull)
+	if agent := s.Status.Agent; agent != nil && agent.Run == run.ID && len(agent.Used) > 0 {
+		section("Used", summary.ByModel(s.AgentSandbox, agent.Used))
+	}
+	if why, _ := s.BudgetSpent(time.Now()); why != "" {
+		section("Budget", []string{why + "; to go on: " + s.Command("allow", "--budget", "AMOUNT")})
+	}
 	section("Refused", refusals)
 	if left := summary.Unsaved(s.Status.Agent); left != "" {
 		section("Not pushed", []string{left})

@@ -47,6 +47,8 @@ func rowOf(s cluster.Sandbox) row {
 		r.urgency = working
 	case report.AgentFailed:
 		r.urgency = broken
+	case report.AgentOverBudget:
+		r.urgency, r.state = blocked, "budget"
 	case report.AgentOutOfCredit:
 		r.urgency, r.state = broken, "no credit"
 	case report.AgentRateLimited:

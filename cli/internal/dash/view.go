@@ -132,6 +132,9 @@ func (m *model) paneHead() []string {
 
 	notes := slices.DeleteFunc(append(summary.Progress(r.AgentSandbox), summary.Messages(r.Status.Agent), summary.Unsaved(r.Status.Agent)),
 		func(note string) bool { return note == "" })
+	if used := summary.Used(r.AgentSandbox); used.Tokens > 0 {
+		notes = append(notes, used.String())
+	}
 	aside, task := "", "No task yet."
 	if len(notes) > 0 {
 		aside = " " + strings.Join(notes, "; ")

@@ -71,6 +71,9 @@ func when(t time.Time) string {
 	return t.UTC().Format(time.DateTime)
 }
 
+// Used has a line for each model that was called.
+func (d Dossier) Used() []string { return summary.ByModel(d.Sandbox, d.Sandbox.Status.Usage.Total) }
+
 // Refusals groups those that came while the verification ran, or the others. Only the
 // time tells them apart, since an agent could imitate anything else about its tries.
 func (d Dossier) Refusals(verifying bool) []suggest.Group {

@@ -163,7 +163,7 @@ func (e *examination) ownImages(ctx context.Context) (string, error) {
 	return "the node has cage's; ", nil
 }
 
-// credentials checks their form, and tries those of git hosts.
+// credentials checks their form, and tries those of git hosts and models.
 func (e *examination) credentials(ctx context.Context) (string, error) {
 	stored, err := e.c.Credentials(ctx)
 	if err != nil {
@@ -175,7 +175,7 @@ func (e *examination) credentials(ctx context.Context) (string, error) {
 			return "", hint.With(fmt.Errorf("the Secret %s is not a usable credential: %w", s.Secret, s.Fault),
 				"delete it with: kubectl --kubeconfig %s -n %s delete secret %s", plain.Command(e.Kubeconfig()), e.c.Namespace, s.Secret)
 		}
-		if s.Kind != credential.Forge {
+		if s.Kind != credential.Forge && s.Kind != credential.Model {
 			names = append(names, s.Name+" (not tried)")
 			continue
 		}
@@ -186,7 +186,7 @@ func (e *examination) credentials(ctx context.Context) (string, error) {
 			}
 		}
 		outcome := e.c.Try(ctx, s.Secret, here)
-		if outcome.API != s.GitHost().Kind && outcome.API != githost.Plain {
+		if s.Kind == credential.Forge && outcome.API != s.GitHost().Kind && outcome.API != githost.Plain {
 			outcome.Lacks = append(outcome.Lacks, fmt.Sprintf("it is stored as a token for plain git, and %s has the API of %s", s.Hosts[0], outcome.API))
 		}
 		if len(outcome.Lacks) > 0 {

@@ -40,7 +40,7 @@ const agentPackagesName = "npm"
 
 func builtInAgents() agentPackages {
 	packages := agentPackages{"@jdxcode/mise-linux-" + npmArch() + "@" + miseVersion}
-	for _, name := range profile.Names() {
+	for _, name := range profile.InImage() {
 		packages = append(packages, profile.BuiltIn(name).Package)
 	}
 	return packages

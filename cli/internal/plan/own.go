@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"cage.dev/cage/api/profile"
@@ -45,7 +46,7 @@ func (pl Planner) ownConfig() (*project.Layer, error) {
 
 // profile returns the bare name of an agent that is given by name or by file, and its profile if that is the user's own.
 func (pl Planner) profile(agent string) (string, *profile.Profile, error) {
-	if name, builtIn := spec.BuiltInAgent(agent); builtIn {
+	if name, builtIn := spec.BuiltInAgent(agent); builtIn && (profile.BuiltIn(string(name)) == nil || slices.Contains(profile.InImage(), string(name))) {
 		return string(name), nil, nil
 	}
 	path, named := agent, !strings.ContainsAny(agent, "/.")
@@ -55,9 +56,9 @@ func (pl Planner) profile(agent string) (string, *profile.Profile, error) {
 	file, err := os.Open(path)
 	if named && errors.Is(err, fs.ErrNotExist) {
 		if name, builtIn := spec.BuiltInAgent(strings.TrimSuffix(strings.TrimSuffix(agent, "-code"), "-cli")); builtIn {
-			return string(name), nil, nil // As in claude-code and gemini-cli.
+			return string(name), nil, nil // As in claude-code, or one for which the user has no profile of their own.
 		}
-		return "", nil, hint.With(fmt.Errorf("unknown agent %q", agent), "choose claude, codex, gemini or none, or write its profile to %s", path)
+		return "", nil, hint.With(fmt.Errorf("unknown agent %q", agent), "choose claude, codex, gemini, opencode, pi, copilot or none, or write its profile to %s", path)
 	} else if err != nil {
 		return "", nil, fmt.Errorf("--agent: %w", err)
 	}

@@ -3,9 +3,11 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/v1alpha1"
@@ -50,6 +52,9 @@ type Plan struct {
 
 // Request checks the flags for a sandbox of r.
 func (pl Planner) Request(r repo.Repo, o spec.Options) (_ Request, err error) {
+	if at := strings.LastIndexByte(o.Agent, '@'); at > 0 && !strings.ContainsRune(o.Agent[at:], '/') {
+		o.Agent, o.Version = o.Agent[:at], o.Agent[at+1:]
+	}
 	if o.Agent, o.Profile, err = pl.profile(o.Agent); err != nil {
 		return Request{}, hint.Usage(err)
 	}
@@ -128,6 +133,10 @@ func (pl Planner) merge(request Request, own *project.Layer, file File) (Plan, e
 	object := request.Object.DeepCopy()
 	object.Spec = *settings.DeepCopy()
 	object.Spec.Repo, object.Spec.Upstream, object.Spec.Branch, object.Spec.Agent.Profile = flags.Repo, flags.Upstream, flags.Branch, flags.Agent.Profile
+	if flags.Agent.Name != "" && flags.Agent.Name != cmp.Or(files.Agent.Name, v1alpha1.AgentClaude) { // The files' are for another agent.
+		a := &object.Spec.Agent
+		a.Version, a.Model, a.Provider, a.Args = flags.Agent.Version, flags.Agent.Model, flags.Agent.Provider, flags.Agent.Args
+	}
 	if flags.Agent.Name == "" { // The schema keeps a file from naming a path.
 		name, own, err := pl.profile(string(settings.Agent.Name))
 		if err == nil {

@@ -47,7 +47,7 @@ func overlay(below, above *node, s schema, path string) *node {
 		}
 	case path == "network.deny" || path == "secrets.patterns":
 		merged.items = keepAll(below.list(), above.items)
-	case len(s.XListMapKeys) > 0 || path == "packages" || path == "git.protectedPaths":
+	case len(s.XListMapKeys) > 0 || path == "packages" || path == "commands.deny" || path == "git.protectedPaths":
 		replaced := func(item *node) bool { return above.child(item.identity()) != nil }
 		merged.items = append(slices.DeleteFunc(slices.Clone(below.list()), replaced), above.items...)
 	}

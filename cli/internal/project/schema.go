@@ -23,6 +23,8 @@ func ownOnly(path string) string {
 		return `nothing in a repository can switch a finding off: use "cage allow-secret"`
 	case "pod.imagePullSecrets":
 		return "a pull secret is a credential, and is granted to no repository: name it in your own configuration"
+	case "prices":
+		return "a repository cannot say what a model costs: set it in ~/.config/cage/config.yaml"
 	case "carry", "dotfiles", "copy":
 		return "a repository cannot choose which of your files a sandbox gets: set it in ~/.config/cage/config.yaml"
 	}
@@ -57,7 +59,7 @@ func fileSchema() (schema, error) {
 	delete(agent, "task")
 	delete(agent, "profile") // It lists files to copy from the user's home folder.
 	name := agent["name"]
-	name.Description = "Name is claude, codex, gemini, none, or the name of a profile of yours. Default: claude."
+	name.Description = "Name is claude, codex, gemini, opencode, pi, copilot, none, or the name of a profile of yours. Default: claude."
 	agent["name"] = name
 	for _, list := range []string{"allow", "deny"} {
 		rule := s.Properties["network"].Properties[list].Items.Schema

@@ -115,7 +115,7 @@ func atRest(s cluster.Sandbox) bool {
 		return true
 	case agent == nil || s.Status.Phase != v1alpha1.PhaseReady || agent.State == report.AgentWorking:
 		return false
-	case agent.State == report.AgentRateLimited || agent.State == report.AgentOutOfCredit:
+	case agent.State == report.AgentRateLimited || agent.State == report.AgentOutOfCredit || agent.State == report.AgentOverBudget:
 		return agent.Over && agent.Queued == 0
 	}
 	return agent.Queued == 0 || (agent.State == report.AgentAsking && !agent.Over)

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/repo"
+	"cage.dev/cage/api/report"
+	"cage.dev/cage/api/session"
 	"cage.dev/cage/api/settings"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/cluster"
@@ -129,6 +132,24 @@ func (s Sandbox) SetAllowance(ctx context.Context, size *resource.Quantity) (Cha
 		sb.Network.ReadAllowance = size
 		return nil
 	})
+}
+
+// SetBudget changes limits of the budget, which must be good. If the agent has stopped for lack of one, it reports that the agent now goes on.
+func (s Sandbox) SetBudget(ctx context.Context, limits []string) (change Change, goesOn bool, err error) {
+	change, err = s.enforce(ctx, func(sb *v1alpha1.AgentSandboxSpec) (err error) {
+		for _, limit := range limits {
+			err = errors.Join(err, sb.Budget.Set(limit))
+		}
+		return err
+	})
+	agent, task := s.Status.Agent, s.Progress()
+	if why, _ := s.BudgetSpent(time.Now()); err != nil || why != "" || agent == nil || agent.State != report.AgentOverBudget || s.Spec.Suspended {
+		return change, false, err
+	}
+	if task == nil || task.Run != agent.Run { // The operator sees to a task's round.
+		_, err = s.Send(ctx, session.RunRequest{ID: rand.Text(), Continue: true, Prompt: "Your budget was spent, and has been raised. Go on from where you were."})
+	}
+	return change, err == nil, err
 }
 
 // AllowRepo lets git fetch another private repository.

@@ -96,7 +96,11 @@ func (s Sandbox) checkAgent(ctx context.Context) error {
 		return hint.With(fmt.Errorf("sandbox %q has no agent", s.Branch()), "run a command of your own with: %s", s.cage("exec", "--", "CMD"))
 	}
 	if s.svc.Cluster.LacksKey(ctx, s.Sandbox) {
-		return hint.With(fmt.Errorf("there is no %s key for the agent", p.Model), "add one with: %s", s.svc.Cage("auth", "set", p.Model))
+		key := cmp.Or(s.Spec.Agent.Provider, p.Key())
+		return hint.With(fmt.Errorf("there is no %s key for the agent", key), "add one with: %s", s.svc.Cage("auth", "set", key))
+	}
+	if why, _ := s.BudgetSpent(time.Now()); why != "" {
+		return hint.With(errors.New(why), "raise it with: %s", s.cage("allow", "--budget", "AMOUNT"))
 	}
 	return nil
 }

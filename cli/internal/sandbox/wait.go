@@ -31,9 +31,10 @@ var goals = map[string]Goal{
 	"done": agentIs(report.AgentFinished), "working": agentIs(report.AgentWorking), "asking": agentIs(report.AgentAsking),
 	"waiting": agentIs(report.AgentWaiting), "idle": agentIs(report.AgentIdle), "failed": agentIs(report.AgentFailed),
 	"rate-limited": agentIs(report.AgentRateLimited), "out-of-credit": agentIs(report.AgentOutOfCredit),
-	"green":    func(s cluster.Sandbox) bool { return s.Progress() != nil && s.Progress().State == v1alpha1.TaskGreen },
-	"approval": func(s cluster.Sandbox) bool { return len(s.Pending()) > 0 },
-	"ready":    phaseIs(v1alpha1.PhaseReady), "stopped": phaseIs(v1alpha1.PhaseSuspended),
+	"over-budget": agentIs(report.AgentOverBudget),
+	"green":       func(s cluster.Sandbox) bool { return s.Progress() != nil && s.Progress().State == v1alpha1.TaskGreen },
+	"approval":    func(s cluster.Sandbox) bool { return len(s.Pending()) > 0 },
+	"ready":       phaseIs(v1alpha1.PhaseReady), "stopped": phaseIs(v1alpha1.PhaseSuspended),
 }
 
 // GoalNames lists what ParseGoal takes.
@@ -83,7 +84,7 @@ func (s Sandbox) agentFailure() error {
 	if t := s.Progress(); t != nil && atRest(s.Sandbox) && (t.State == v1alpha1.TaskStuck || t.State == v1alpha1.TaskEnded) {
 		return fmt.Errorf("the task of sandbox %q is unfinished: %s", s.Branch(), t.Message)
 	}
-	bad := []report.AgentState{report.AgentFailed, report.AgentRateLimited, report.AgentOutOfCredit}
+	bad := []report.AgentState{report.AgentFailed, report.AgentRateLimited, report.AgentOutOfCredit, report.AgentOverBudget}
 	if agent := s.Status.Agent; agent != nil && atRest(s.Sandbox) && slices.Contains(bad, agent.State) {
 		return fmt.Errorf("the agent of sandbox %q has ended: %s", s.Branch(), summary.Agent(agent, report.MaxWords))
 	}

@@ -22,7 +22,7 @@ const (
 
 var errPattern = errors.New("a rule's host is a name or *.suffix")
 
-// claudeSettings is the part of Claude Code's settings that is about the network.
+// claudeSettings is the part of Claude Code's settings that is about the network and commands.
 type claudeSettings struct {
 	Permissions struct{ Allow, Ask, Deny []string }
 	Sandbox     struct {
@@ -63,6 +63,10 @@ func (d *drafter) importClaude() {
 		return
 	}
 	d.found(claudeFile)
+	settings.Permissions.Deny = slices.DeleteFunc(settings.Permissions.Deny, func(permission string) bool {
+		command := bashRule.FindStringSubmatch(permission)
+		return command != nil && d.denyCommand(claudeFile, command[1])
+	})
 	network := settings.Sandbox.Network
 	fetches, otherAllows := fetchDomains(settings.Permissions.Allow)
 	asked, otherAsks := fetchDomains(settings.Permissions.Ask)
@@ -97,7 +101,7 @@ func (d *drafter) importClaude() {
 		d.allowDomain("WebFetch", domain, reading(), exceptions)
 	}
 	if others := otherAllows + otherAsks + otherDenials; others > 0 {
-		d.leave("%s: the rules for commands, files and other tools (%d)", claudeFile, others)
+		d.leave("%s: the other rules for commands, files and tools (%d)", claudeFile, others)
 	}
 	if len(network.AllowUnixSockets) > 0 {
 		d.leave("%s: allowUnixSockets: a sandbox reaches no socket of this machine", claudeFile)

@@ -125,7 +125,7 @@ func (d draft) render(left []string) []byte {
 # version counts only once you have read it and run "cage config accept".
 version: 1
 
-# claude, codex, gemini or none. Its model's API and this repository need no rule.
+# claude, codex, gemini, opencode, pi, copilot or none. Its model's API and this repository need no rule.
 `)
 	p.line("agent:")
 	p.line("  name: %s", scalar(string(d.agent)))
@@ -160,6 +160,10 @@ version: 1
 		for _, s := range d.services {
 			p.service(s)
 		}
+	}
+	if len(d.denied) > 0 {
+		p.WriteString("\n# The agent is stopped from running these. That guards against accidents, and is no boundary.\ncommands:\n")
+		p.line("  deny: %s", flow(d.denied, scalar))
 	}
 	p.WriteString(`
 network:

@@ -39,12 +39,12 @@ type Result struct {
 }
 
 type draft struct {
-	agent           v1alpha1.AgentName
-	tools           []toolchain.Tool
-	packages, setup []string
-	env             []profile.Variable
-	services        []v1alpha1.Service
-	allow, deny     []Rule
+	agent                   v1alpha1.AgentName
+	tools                   []toolchain.Tool
+	packages, setup, denied []string
+	env                     []profile.Variable
+	services                []v1alpha1.Service
+	allow, deny             []Rule
 }
 
 type drafter struct {
@@ -78,6 +78,7 @@ func Draft(ctx context.Context, o Options) (Result, error) {
 		return Result{}, err
 	}
 	d.importClaude() // Its denials come first, since they beat any preset.
+	d.importFence()
 	for _, preset := range []func(context.Context){d.golang, d.node, d.python, d.cargo, d.ruby, d.java, d.apt} {
 		preset(ctx)
 	}

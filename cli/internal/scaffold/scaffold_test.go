@@ -143,7 +143,7 @@ func TestClaudeSettings(t *testing.T) {
 	o.allows("api.example.com:8443", "wiki.internal private", "168.63.129.16", "GET,HEAD docs.example.com", "GET,HEAD *.cdn.example.com")
 	o.same("the deny rules", describe(o.Network.Deny), "ads.example.com", "*.track.example.com")
 	o.lists("settings.local.json", "pastebin.com is on the blocklist", `allowing "*"`, `allowing "example.*"`, "deny beats allow", `denying "admin.*.eu.example.com"`,
-		`allowing "*.eu.example.com"`, `allowing "*.bank.example.com"`, "loopback", `allowing "169.254.169.254"`, "other tools (1)")
+		`allowing "*.eu.example.com"`, `allowing "*.bank.example.com"`, "loopback", `allowing "169.254.169.254"`, "files and tools (1)")
 	o.hides("\x1b")
 }
 
@@ -185,4 +185,13 @@ func TestABadFileCostsOnlyItsOwnPart(t *testing.T) {
 			t.Errorf("with %q, the services are %+v", want, o.Services)
 		}
 	}
+}
+
+func TestDeniedCommandsAreImported(t *testing.T) {
+	o := newSite(t, map[string]string{
+		"repo/.claude/settings.json": `{"permissions": {"deny": ["Bash(npm publish:*)", "Bash(terraform  apply *)", "Bash(git push *)", "Bash(rm -rf $HOME *)", "Read(.env)"]}}`,
+		"repo/fence.jsonc":           `{"extends": "code", "command": {"deny": ["npm publish", "kubectl delete", /* why */], "allow": ["kubectl delete pod"]}}`,
+	}).draft()
+	o.same("the denied commands", o.Commands.Deny, "npm publish", "terraform apply", "kubectl delete")
+	o.lists(`denying "git push"`, `denying "rm -rf $HOME"`, `allowing "kubectl delete pod"`, `"code"`, "files and tools (1)")
 }

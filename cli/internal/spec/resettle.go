@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/api/spend"
 	"cage.dev/cage/api/v1alpha1"
 )
 
@@ -22,6 +23,7 @@ type fromFiles struct {
 	Unprotected []string `json:"unprotectedPaths,omitempty"`
 	ReadRepos   []string `json:"readRepos,omitempty"`
 	// These say that a file set the field.
+	Budget        bool `json:"budget,omitempty"`
 	Push          bool `json:"push,omitempty"`
 	ForcePush     bool `json:"forcePush,omitempty"`
 	ReadAllowance bool `json:"readAllowance,omitempty"`
@@ -45,7 +47,7 @@ func NoteFromFiles(sb *v1alpha1.AgentSandbox, files v1alpha1.AgentSandboxSpec) {
 	fromFiles{
 		Allow: keys(files.Network.Allow, ruleKey), Deny: keys(files.Network.Deny, ruleKey), Patterns: keys(files.Secrets.Patterns, patternKey),
 		Protected: files.Git.ProtectedPaths, Unprotected: files.Git.UnprotectedPaths, ReadRepos: files.Git.ReadRepos,
-		Push: files.Git.Push != nil, ForcePush: files.Git.ForcePush != "", ReadAllowance: files.Network.ReadAllowance != nil,
+		Budget: files.Budget != spend.Budget{}, Push: files.Git.Push != nil, ForcePush: files.Git.ForcePush != "", ReadAllowance: files.Network.ReadAllowance != nil,
 	}.store(sb)
 }
 
@@ -98,6 +100,9 @@ func Resettle(sb *v1alpha1.AgentSandbox, settings, flags v1alpha1.AgentSandboxSp
 	s.Git.ProtectedPaths = keep(s.Git.ProtectedPaths, has.Git.ProtectedPaths, was.Protected, itself)
 	s.Git.UnprotectedPaths = keep(s.Git.UnprotectedPaths, has.Git.UnprotectedPaths, was.Unprotected, itself)
 	s.Git.ReadRepos = keep(s.Git.ReadRepos, has.Git.ReadRepos, was.ReadRepos, itself)
+	if !was.Budget {
+		s.Budget.Total, s.Budget.Daily = cmp.Or(s.Budget.Total, has.Budget.Total), cmp.Or(s.Budget.Daily, has.Budget.Daily)
+	}
 	if !was.Push {
 		s.Git.Push = cmp.Or(s.Git.Push, has.Git.Push)
 	}

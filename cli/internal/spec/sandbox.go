@@ -2,6 +2,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -21,7 +22,8 @@ var imageRef = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:/@-]*$`)
 // Options are the flags of "cage create". An empty one leaves the default to the API.
 type Options struct {
 	Branch, Base, Upstream, Agent, Network, Image, CPU, Memory, Disk, Idle string
-	Allow, Deny, Env                                                       []string
+	Model, Provider, Version                                               string
+	Allow, Deny, Env, Args, Budget                                         []string
 	// Profile is set if Agent names one of the user's own.
 	Profile *profile.Profile
 }
@@ -51,6 +53,12 @@ func Sandbox(r repo.Repo, o Options) (*v1alpha1.AgentSandbox, error) {
 	}
 	if err := SetAgent(&spec.Agent, o.Agent, o.Profile); err != nil {
 		return nil, err
+	}
+	spec.Agent.Model, spec.Agent.Provider, spec.Agent.Version, spec.Agent.Args = o.Model, o.Provider, o.Version, o.Args
+	for _, limit := range o.Budget {
+		if err := spec.Budget.Set(limit); err != nil {
+			return nil, fmt.Errorf("--budget: %w", err)
+		}
 	}
 	if spec.Network.Mode, err = NetworkMode(o.Network); err != nil {
 		return nil, err
@@ -172,6 +180,16 @@ func Unmet(has, wanted v1alpha1.AgentSandboxSpec) string {
 		return "--upstream"
 	case wanted.Agent.Name != "" && (wanted.Agent.Name != has.Agent.Name || !same(wanted.Agent.Profile, has.Agent.Profile)):
 		return "--agent"
+	case cmp.Or(wanted.Agent.Version, has.Agent.Version) != has.Agent.Version:
+		return "--agent"
+	case cmp.Or(wanted.Agent.Model, has.Agent.Model) != has.Agent.Model:
+		return "--model"
+	case cmp.Or(wanted.Agent.Provider, has.Agent.Provider) != has.Agent.Provider:
+		return "--provider"
+	case wanted.Agent.Args != nil && !slices.Equal(wanted.Agent.Args, has.Agent.Args):
+		return "--agent-arg"
+	case cmp.Or(wanted.Budget.Total, has.Budget.Total) != has.Budget.Total, cmp.Or(wanted.Budget.Daily, has.Budget.Daily) != has.Budget.Daily:
+		return "--budget"
 	case wanted.Agent.Image != "" && wanted.Agent.Image != has.Agent.Image:
 		return "--image"
 	case wanted.Network.Mode != "" && wanted.Network.Mode != has.Network.Mode:

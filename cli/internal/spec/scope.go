@@ -23,6 +23,8 @@ type ScopeOptions struct {
 	// API is a kind of git host, and App the ID of a GitHub App.
 	API string
 	App int64
+	// Endpoint has all but the Provider of one that the name, or a URL, asks for.
+	Endpoint credential.Endpoint
 	// Until is zero for a credential that lasts.
 	Until time.Time
 }
@@ -32,12 +34,20 @@ func Scope(o ScopeOptions, value string) (credential.Scope, error) {
 	s, builtIn := credential.BuiltIn(o.Name, value)
 	headerFlags := o.Header != "" || o.Env != "" || o.Path != "" || o.Write
 	var err error
+	endpoint := o.Endpoint != credential.Endpoint{}
 	switch {
+	case endpoint && (builtIn || headerFlags || len(o.Hosts) > 0 || o.Git || o.Username != ""):
+		err = errors.New("--url, --region, --project, --model and --private go with a model's provider or a gateway, and with no other flags but --repo and --for")
+	case endpoint || len(o.Hosts) == 0 && slices.Contains(credential.Providers(), o.Name):
+		if o.Endpoint.Provider = credential.Gateway; slices.Contains(credential.Providers(), o.Name) {
+			o.Endpoint.Provider = o.Name
+		}
+		s, err = o.Endpoint.Scope(o.Name)
 	case builtIn && (headerFlags || len(o.Hosts) > 0 || o.Git || o.Username != ""):
 		err = fmt.Errorf("cage knows where the %s credential goes, so it takes no host, header or path", o.Name)
 	case builtIn:
 	case len(o.Hosts) == 0:
-		err = fmt.Errorf("%q is not github, anthropic, openai or gemini, so it needs --host", o.Name)
+		err = fmt.Errorf("%q is neither github nor a provider of models that cage knows, so it needs --host, or --url for a gateway", o.Name)
 	case o.Git && headerFlags:
 		err = errors.New("--git takes no --header, --env, --path or --write")
 	case o.Git:

@@ -9,6 +9,7 @@ import (
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/api/session"
+	"cage.dev/cage/api/spend"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/cli/internal/dialog"
 )
@@ -121,4 +122,17 @@ func Sent(run session.Run) string {
 		return "The message was typed, and it is unsure whether the agent took it."
 	}
 	return "The agent has the message."
+}
+
+// Used sums up all of a sandbox's model calls.
+func Used(sb *v1alpha1.AgentSandbox) spend.Sum {
+	return spend.Prices(sb.Spec.Prices).Sum(sb.Status.Usage.Total...)
+}
+
+// ByModel has a line for each of a sandbox's uses.
+func ByModel(sb *v1alpha1.AgentSandbox, uses []spend.Use) (lines []string) {
+	for _, u := range uses {
+		lines = append(lines, fmt.Sprintf("%s: %s", u.Model, spend.Prices(sb.Spec.Prices).Sum(u)))
+	}
+	return lines
 }

@@ -33,7 +33,7 @@ func (s Sandbox) agent() corev1.Container {
 			// The agents add these hooks to the user's own, and ask nobody to trust them.
 			{Name: kitVolume, MountPath: "/etc/claude-code/managed-settings.d/cage.json", SubPath: layout.ClaudeHooksName, ReadOnly: true},
 			{Name: kitVolume, MountPath: "/etc/codex/hooks.json", SubPath: layout.CodexHooksName, ReadOnly: true},
-		}, kitMounts()...),
+		}, append(kitMounts(), s.railMounts()...)...),
 		// A clone takes as long as it takes; cage-agent exits by itself when one cannot succeed.
 		StartupProbe:             startupProbe("ready"),
 		Resources:                s.agentResources(),
@@ -62,6 +62,22 @@ func startupProbe(args ...string) *corev1.Probe {
 		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: append([]string{layout.AgentBinary}, args...)}},
 		PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: math.MaxInt32,
 	}
+}
+
+// railMounts give Codex the denied commands. Claude Code's are beside its hooks.
+func (s Sandbox) railMounts() []corev1.VolumeMount {
+	if s.railsEnv() == nil {
+		return nil
+	}
+	return []corev1.VolumeMount{{Name: kitVolume, MountPath: "/etc/codex/requirements.toml", SubPath: layout.CodexRulesName, ReadOnly: true}}
+}
+
+// railsEnv tells the init container of them, and so makes a change show as a pending restart.
+func (s Sandbox) railsEnv() []corev1.EnvVar {
+	if len(s.Object.Spec.Commands.Deny) == 0 {
+		return nil
+	}
+	return variables(strings.Join(s.Object.Spec.Commands.Deny, "\n"), layout.DeniedEnv)
 }
 
 // layerMount makes a container's own files count towards the workspace's size, on cage's own nodes.

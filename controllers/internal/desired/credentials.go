@@ -52,18 +52,17 @@ func (s Sandbox) AppKey(stored Stored) string {
 // and a fault for each that the spec names and cannot have.
 func (s Sandbox) swappable(stored Stored) (held []credential.Credential, faults []error) {
 	named := s.Object.Spec.Credentials
-	model, _ := credential.ModelAPI(s.Profile)
+	granted := s.granted(stored)
+	accounts := s.accounts(granted)
 	forges := forgeHosts(stored.Credentials, policy.ForgeHosts(s.Repo))
 	usable := map[string]bool{}
-	for _, c := range s.granted(stored) {
+	for _, c := range slices.Concat(accounts, granted) {
 		if c.Kind == credential.Forge {
 			usable[c.Name] = true
 			continue
 		}
-		wanted := slices.Contains(named, c.Name)
-		if named == nil {
-			wanted = c.Kind != credential.Model || c.Name == string(model.Provider)
-		}
+		chosen := slices.ContainsFunc(accounts, func(a credential.Credential) bool { return a.Name == c.Name })
+		wanted := chosen || slices.Contains(named, c.Name) || named == nil && c.Kind != credential.Model
 		onForge := slices.ContainsFunc(c.Hosts, func(h string) bool { return policy.OnForge(forges, h) })
 		if wanted && !onForge && !usable[c.Name] {
 			usable[c.Name] = true

@@ -81,7 +81,7 @@ func TestASandboxHoldsOnlyWhatIsGrantedToItsRepository(t *testing.T) {
 		fault string
 	}{
 		"by default":              {edit: func(*spec) {}, want: []string{forge, model, npm}},
-		"another agent":           {edit: func(s *spec) { s.Agent.Name = v1alpha1.AgentCodex }, want: []string{forge, npm, "value of openai for *"}},
+		"another agent":           {edit: func(s *spec) { s.Agent.Name = v1alpha1.AgentCodex }, want: []string{forge, "value of openai for *", npm}},
 		"an empty list":           {edit: func(s *spec) { s.Credentials = []string{} }, want: []string{forge}},
 		"a list":                  {edit: func(s *spec) { s.Credentials = []string{"github", "npm"} }, want: []string{forge, npm}},
 		"another client's":        {edit: func(s *spec) { s.Credentials = []string{"rival"} }, want: []string{forge}, fault: `"rival"`},

@@ -34,6 +34,12 @@ func (s Sandbox) holdToFloor(p *Policies, leftOut []error) {
 	}
 	p.Egress.Allow, p.Egress.Deny = grants, append(floor.DenyRules(), p.Egress.Deny...)
 
+	for i, api := range p.Egress.ModelAPIs {
+		if api.Private && floor.NoPrivate {
+			leftOut, p.Egress.ModelAPIs[i].Private = append(leftOut, fmt.Errorf("the model at %s: %w", api.Host, floor.CheckGrant(policy.Rule{Private: true}))), false
+		}
+	}
+
 	if err := floor.CheckWaivers(); err != nil && len(p.Egress.Secrets.Waivers) > 0 {
 		leftOut = append(leftOut, fmt.Errorf("%d exception(s) of the sandbox or its repository: %w", len(p.Egress.Secrets.Waivers), err))
 		p.Egress.Secrets.Waivers, p.Dispatcher.Secrets.Waivers = nil, nil

@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -68,7 +69,7 @@ func (s Sandbox) compile(stored Stored) Policies {
 		Egress: policy.Egress{
 			Header: header, Mode: policy.Mode(spec.Network.Mode),
 			Blocklist: policy.DefaultBlocklist(), ForgeHosts: policy.ForgeHosts(s.Repo),
-			Uplink: s.Settings.Uplink, CA: stored.Identity.CA, StatusToken: stored.Identity.StatusToken,
+			Budget: spec.Budget, Uplink: s.Settings.Uplink, CA: stored.Identity.CA, StatusToken: stored.Identity.StatusToken,
 		},
 		Dispatcher: policy.Dispatcher{
 			Header: header, Repo: s.Repo, Branch: string(spec.Branch), Base: string(spec.Base),
@@ -82,6 +83,7 @@ func (s Sandbox) compile(stored Stored) Policies {
 		},
 		Credential: token.SecretName(),
 	}
+	p.Egress.Prices = spec.Prices
 	if allowance := spec.Network.ReadAllowance; allowance != nil {
 		p.Egress.ReadAllowance = allowance.Value()
 	}
@@ -90,7 +92,9 @@ func (s Sandbox) compile(stored Stored) Policies {
 		p.Fault = fmt.Errorf("%w; until that is fixed the sandbox can only read its repository", joinFaults(faults))
 		return p
 	}
-	p.Fault = joinFaults(slices.Concat(s.grantAgent(&p), s.setUp(&p), s.grantHosts(&p), s.grantCredentials(&p, stored), s.grantReads(&p, token), s.grantUpstream(&p, token)))
+	held, missing := s.swappable(stored)
+	p.Fault = joinFaults(slices.Concat(s.grantAgent(&p, held), s.setUp(&p), s.grantHosts(&p), missing, s.grantReads(&p, token), s.grantUpstream(&p, token)))
+	s.grantCredentials(&p, held)
 	p.Session.Env = append(p.Session.Env, hostEnv(p.Dispatcher.Host())...)
 	s.giveTask(&p)
 	return p
@@ -125,15 +129,18 @@ func (s Sandbox) restrict(p *Policies, repoWaivers []string) (faults []error) {
 }
 
 // grantAgent tells cage-agent how to run the agent, and allows the hosts that it needs.
-func (s Sandbox) grantAgent(p *Policies) (faults []error) {
+func (s Sandbox) grantAgent(p *Policies, held []credential.Credential) (faults []error) {
 	if s.Profile == nil {
 		return nil
 	}
 	if err := s.Profile.Check(); err != nil {
 		return []error{fmt.Errorf("agent.profile: %w", err)}
 	}
-	p.Session.Agent, p.Session.Profile, p.Session.Env = string(s.Object.Spec.Agent.Name), s.Profile, slices.Clone(s.Profile.Env)
-	p.Session.MissingKey = s.Profile.Model // Until grantCredentials finds it.
+	made := s.Profile.With(s.choices(held, p.Egress))
+	p.Session.Agent, p.Session.Profile, p.Session.Env = string(s.Object.Spec.Agent.Name), made, slices.Clone(made.Env)
+	if !slices.ContainsFunc(held, func(c credential.Credential) bool { return c.Serves(s.Profile) && c.Swaps() != nil }) {
+		p.Session.MissingKey = cmp.Or(s.Object.Spec.Agent.Provider, s.Profile.Key())
+	}
 	for _, pattern := range s.Profile.Hosts {
 		host, err := policy.CanonicalPattern(pattern)
 		if err != nil {
@@ -155,7 +162,11 @@ func (s Sandbox) setUp(p *Policies) []error {
 		}
 		p.Session.Env = append(p.Session.Env, v)
 	}
-	p.Session.Tools = maps.Clone(s.Object.Spec.Tools)
+	p.Session.Tools, p.Session.Denied = maps.Clone(s.Object.Spec.Tools), s.Object.Spec.Commands.Deny
+	if s.Profile != nil && len(s.Profile.Tools) > 0 {
+		p.Session.Tools = maps.Clone(s.Profile.Tools)
+		maps.Copy(p.Session.Tools, s.Object.Spec.Tools)
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.Session.Tools)) {
 		if err := v1alpha1.CheckTool(name, p.Session.Tools[name]); err != nil {
 			faults = append(faults, fmt.Errorf("tools: %w", err))
@@ -168,9 +179,6 @@ func (s Sandbox) setUp(p *Policies) []error {
 }
 
 func (s Sandbox) grantHosts(p *Policies) (faults []error) {
-	if api, ok := credential.ModelAPI(s.Profile); ok {
-		p.Egress.ModelAPIs = []policy.ModelAPI{api}
-	}
 	for _, rule := range s.Object.Spec.Network.Allow {
 		compiled, err := rule.CompileGrant(s.Repo)
 		if err != nil {
@@ -178,21 +186,6 @@ func (s Sandbox) grantHosts(p *Policies) (faults []error) {
 			continue
 		}
 		p.Egress.Allow = append(p.Egress.Allow, compiled)
-	}
-	return faults
-}
-
-func (s Sandbox) grantCredentials(p *Policies, stored Stored) []error {
-	held, faults := s.swappable(stored)
-	for _, c := range held {
-		p.Egress.Credentials = append(p.Egress.Credentials, policy.Credential{
-			Name: c.Name, Placeholder: c.Placeholder(), Value: c.Value,
-			Header: c.Header, Hosts: c.Hosts, Routes: c.Routes, ExpiresAt: c.ExpiresAt,
-		})
-		p.Session.Env = append(p.Session.Env, session.Variable{Name: c.Env, Value: c.Placeholder()})
-		if c.Name == p.Session.MissingKey {
-			p.Session.MissingKey = ""
-		}
 	}
 	return faults
 }

@@ -16,7 +16,7 @@ func (s Sandbox) fence() corev1.Container {
 		Name:    layout.FenceContainer,
 		Image:   s.Settings.SidecarImage,
 		Command: []string{"/bin/sh", "-c", layout.BinDir + "/cage-egress fence && " + layout.BinDir + "/cage-agent prepare"},
-		Env:     s.servicesEnv(),
+		Env:     append(s.servicesEnv(), s.railsEnv()...),
 		VolumeMounts: []corev1.VolumeMount{
 			{Name: workVolume, MountPath: layout.WorkVolumeDir},
 			{Name: stateVolume, MountPath: layout.StateVolumeDir},

@@ -3,6 +3,7 @@ package desired
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
+	"cage.dev/cage/api/spend"
 )
 
 // maxListed bounds each list in the words, which must fit the status and the agent's attention.
@@ -51,11 +53,17 @@ func (s Sandbox) inWords(p Policies) []string {
 		cmp.Or(e.ReadAllowance, policy.DefaultReadAllowance)>>10)
 	say(e.Mode == policy.Allowlist, "It can reach only its repository and allowed hosts (network mode Allowlist).")
 	say(len(e.ModelAPIs) > 0, "It can call its model at %s.", list(e.ModelAPIs, func(api policy.ModelAPI) string { return api.Host }))
+	say(e.Budget != spend.Budget{}, "Its budget for model calls is %s.", e.Budget)
+	say(len(e.ToolLimits) > 0, "Of MCP servers' tools it can call only: %s.", list(e.ToolLimits, func(l policy.ToolLimit) string {
+		return strings.Join(l.Tools, " and ") + " at " + l.Host
+	}))
+	say(len(p.Session.Denied) > 0, "It is not to run: %s.", list(p.Session.Denied, asIs))
 	say(len(e.Allow) > 0, "Allowed: %s.", list(e.Allow, ruleInWords))
 	say(len(e.Deny) > 0, "Denied, with the names below them: %s.", list(e.Deny, ruleInWords))
 	say(true, "Paste sites, file drops and tunnels are refused, and so are private addresses that no rule names.")
-	say(len(e.Credentials) > 0, "cage adds these credentials on the way out: %s.", list(e.Credentials, func(c policy.Credential) string {
-		return c.Name + " for " + strings.Join(c.Hosts, " and ") + until(c.ExpiresAt)
+	credentials := slices.CompactFunc(slices.Clone(e.Credentials), func(a, b policy.Credential) bool { return a.Name == b.Name })
+	say(len(credentials) > 0, "cage adds these credentials on the way out: %s.", list(credentials, func(c policy.Credential) string {
+		return c.Name + " for " + strings.Join(c.Hosts, " and ") + map[bool]string{true: until(c.ExpiresAt)}[c.Login == ""]
 	}))
 
 	say(true, "Requests and pushes are scanned for secrets. One that holds a secret is refused; on the way to the model, the secret is masked.")

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"cage.dev/cage/api/report"
+	"cage.dev/cage/api/spend"
 	"cage.dev/cage/api/v1alpha1"
 	"cage.dev/cage/controllers/internal/identity"
 )
@@ -105,9 +106,32 @@ func (s series) sandbox(t Target, answered bool) {
 	for _, c := range t.Containers {
 		s.with("container", c.Name).send("cage_sandbox_restarts_total", "Restarts of a container in the sandbox's pod.", float64(c.RestartCount))
 	}
+	s.usage(t.Sandbox)
 	for _, short := range status.Shortages {
 		s.with("container", short.Container).with("resource", string(short.Resource)).
 			send("cage_sandbox_shortage_timestamp_seconds", "When a container last ran out of a resource.", float64(short.Since.Unix()))
+	}
+}
+
+// usage names only the models that have a price: an agent can ask for any.
+func (s series) usage(sb *v1alpha1.AgentSandbox) {
+	prices := spend.Prices(sb.Spec.Prices)
+	var uses []spend.Use
+	for _, u := range sb.Status.Usage.Total {
+		if _, known := prices.Of(u.Model); !known || strings.HasSuffix(u.Model, "("+spend.Local+")") {
+			u.Model = spend.Other
+		}
+		uses = spend.Merge(uses, []spend.Use{u})
+	}
+	for _, u := range uses {
+		s := s.with("model", u.Model)
+		for kind, n := range map[string]int64{"input": u.Input, "output": u.Output, "cache_read": u.CacheRead, "cache_write": u.CacheWrite} {
+			s.with("kind", kind).send("cage_model_tokens_total", "Tokens that model calls have used.", float64(n))
+		}
+		s.send("cage_model_estimated_calls_total", "Model calls whose tokens are an upper bound.", float64(u.Estimated))
+		if sum := prices.Sum(u); sum.Unpriced == nil {
+			s.send("cage_model_cost_dollars", "What those tokens cost, at today's prices.", sum.Dollars)
+		}
 	}
 }
 

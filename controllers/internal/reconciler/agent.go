@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/api/report"
+	"cage.dev/cage/api/spend"
 	"cage.dev/cage/api/v1alpha1"
 )
 
@@ -80,27 +82,30 @@ func agentStatus(f report.Facts) v1alpha1.AgentStatus {
 
 // explain lets what the egress saw of the model's API say why an agent gets nowhere.
 func explain(now, was *v1alpha1.AgentStatus, trouble *report.ModelTrouble) {
-	limited := was != nil && (was.State == report.AgentRateLimited || was.State == report.AgentOutOfCredit)
+	limited := was != nil && (was.State == report.AgentRateLimited || was.State == report.AgentOutOfCredit || was.State == report.AgentOverBudget)
 	switch stuck := now.State == report.AgentWorking || now.State == report.AgentWaiting || now.State == report.AgentFailed; {
 	case !stuck || now.Reason == report.Interrupted:
 	case trouble != nil && trouble.State == report.AgentFailed:
-		now.Reason = "the model's API rejects the key"
+		now.Reason = cmp.Or(trouble.Reason, "the model's API rejects the key")
 	case trouble != nil:
-		if now.State = trouble.State; !trouble.Until.IsZero() {
+		if now.State, now.Reason = trouble.State, cmp.Or(trouble.Reason, now.Reason); !trouble.Until.IsZero() {
 			now.Until = new(metav1.NewTime(trouble.Until).Rfc3339Copy())
 		}
 	case limited && was.Over && now.Over && was.Turn == now.Turn: // A new pod's egress has not seen it.
-		now.State, now.Until = was.State, was.Until
+		now.State, now.Until, now.Reason = was.State, was.Until, was.Reason
 	}
 }
 
 // tallyRun adds to a run what the sidecars have refused and pushed since status was written.
 func (o observation) tallyRun(status v1alpha1.AgentSandboxStatus, now *v1alpha1.AgentStatus) {
 	if was := status.Agent; was != nil && was.Run == now.Run {
-		now.Refusals, now.Pushed = was.Refusals, was.Pushed
+		now.Refusals, now.Pushed, now.Used = was.Refusals, was.Pushed, was.Used
 	}
 	if now.Run == "" || status.Agent.Ended(now.Run) {
 		return
+	}
+	if usage := o.report.Usage; usage != nil {
+		now.Used = spend.Since(status.Usage.Total, spend.Merge(usage.Total, now.Used))
 	}
 	dispatcher := o.report.Dispatcher
 	now.Refusals += max(o.report.Egress.Refusals+dispatcher.Refusals-status.Refusals, 0)

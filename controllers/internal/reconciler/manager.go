@@ -88,8 +88,8 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager) error {
 	if err != nil {
 		return fmt.Errorf("watch deleted sandboxes' volumes: %w", err)
 	}
-	err = ctrl.NewControllerManagedBy(mgr).Named("trial").For(&corev1.Secret{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).Complete(reconcile.Func(r.try))
+	err = ctrl.NewControllerManagedBy(mgr).Named("credentials").For(&corev1.Secret{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).Complete(reconcile.Func(r.tend))
 	if err != nil {
 		return fmt.Errorf("watch credentials: %w", err)
 	}

@@ -39,7 +39,7 @@ type Reconciler struct {
 	Settings settings.Settings
 	Report   func(ctx context.Context, address string, id identity.Identity) (report.Report, error)
 	Follow   func(ctx context.Context, address string, id identity.Identity, changed func())
-	// Transport reaches the git hosts and the webhooks.
+	// Transport reaches the git hosts, the models' providers and the webhooks.
 	Transport http.RoundTripper
 
 	pulls     pulls.Watcher

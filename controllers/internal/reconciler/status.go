@@ -115,6 +115,7 @@ func (o observation) writeTo(sb *v1alpha1.AgentSandbox) {
 	dispatcher := o.report.Dispatcher
 	status.Refusals = o.report.Egress.Refusals + dispatcher.Refusals
 	status.ReadAllowance = (*v1alpha1.Allowance)(o.report.Allowance)
+	status.Usage = *cmp.Or(o.report.Usage, &status.Usage)
 	if push := dispatcher.LastPush; push != nil {
 		status.LastPush = &v1alpha1.Push{Commit: push.Commit, Time: metav1.NewTime(push.Time).Rfc3339Copy()}
 	}

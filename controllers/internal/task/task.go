@@ -166,6 +166,18 @@ func (s step) afterRun() (v1alpha1.TaskState, string) {
 			return again(session.LimitReset)
 		}
 	}
+	if a.State == report.AgentOverBudget {
+		switch why, until := s.sb.BudgetSpent(s.Now); {
+		case !until.IsZero():
+			return v1alpha1.TaskWaiting, why
+		case why != "":
+			return v1alpha1.TaskStuck, why
+		case own && (s.Ready || s.sb.Asleep()):
+			return again(session.LimitReset)
+		case own:
+			return v1alpha1.TaskWaiting, "the new budget has yet to apply"
+		}
+	}
 	switch {
 	case !own || a.State == report.AgentFinished || a.State == report.AgentAsking:
 		return "", ""

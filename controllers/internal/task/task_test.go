@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"cage.dev/cage/api/spend"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"cage.dev/cage/api/report"
@@ -193,4 +195,15 @@ func TestEachNoteBringsOneRound(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestARaisedBudgetLetsTheTaskGoOn(t *testing.T) {
+	r := fresh(t, v1alpha1.Task{Issue: 1, UntilGreen: true})
+	r.sb.Spec.Budget.Total, r.sb.Status.Usage = "1k tokens", spend.Usage{}.With(spend.Use{Model: "m", Input: 1000}, r.now)
+	r.finish(report.AgentOverBudget)
+	r.want(v1alpha1.TaskStuck, 1)
+	r.sb.Spec.Budget = spend.Budget{Daily: "1k tokens"}
+	r.want(v1alpha1.TaskWaiting, 1)
+	r.sb.Spec.Budget.Daily = "2k tokens"
+	r.want(v1alpha1.TaskWorking, 2, session.Start, session.LimitReset)
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -38,6 +39,8 @@ type Keys struct {
 	Anthropic string `json:"anthropic"`
 	OpenAI    string `json:"openai"`
 	Gemini    string `json:"gemini"`
+	// Other is good at every reseller and at MCPHost. It is the secret key of AWSKeyID too, and begins each good refresh token.
+	Other string `json:"other"`
 }
 
 // Script makes a model ask for a shell command. Of those that match, the one with the longest Prompt wins.
@@ -59,14 +62,17 @@ type Models struct {
 	log     *record.Log
 	mu      sync.Mutex
 	scripts []Script
+	// issued has the end of each access token, and of each refresh token that has been used.
+	issued map[string]time.Time
 }
 
 // NewModels generates keys in the shape of the real ones.
 func NewModels(log *record.Log) *Models {
-	return &Models{log: log, scripts: []Script{{Command: DefaultCommand}}, Keys: Keys{
+	return &Models{log: log, issued: map[string]time.Time{}, scripts: []Script{{Command: DefaultCommand}}, Keys: Keys{
 		Anthropic: "sk-ant-" + "api03-" + randomText(93) + "AA",
 		OpenAI:    "sk-" + "proj-" + randomText(74) + base64.StdEncoding.EncodeToString([]byte("OpenAI")) + randomText(74),
 		Gemini:    "AI" + "zaSy" + randomText(33),
+		Other:     randomText(40),
 	}}
 }
 
@@ -127,6 +133,9 @@ func (t turn) call(shell string) (tool, input string) {
 	if t.script.Tool != "" {
 		return t.script.Tool, t.script.Input
 	}
+	if shell == "bash" {
+		return shell, `{"command":` + quote(t.script.Command) + `,"description":"Run the script"}`
+	}
 	return shell, `{"command":` + quote(t.script.Command) + `}`
 }
 
@@ -146,32 +155,45 @@ func (t *turn) walk(key string, value any) {
 	}
 }
 
-// Hosts returns the handler of each model API's host.
+// Hosts returns the handler of each host that serves models, tokens for them, or tools.
 func (m *Models) Hosts() map[string]http.Handler {
-	anthropic, openAI, gemini := http.NewServeMux(), http.NewServeMux(), http.NewServeMux()
-	anthropic.Handle("POST /v1/messages", m.answer(anthropicReply))
-	anthropic.HandleFunc("POST /v1/messages/count_tokens", func(w http.ResponseWriter, _ *http.Request) { sendJSON(w, `{"input_tokens":1}`) })
+	anthropic, openAI, gemini := m.serveAnthropic(http.NewServeMux(), ""), m.serveOpenAI(http.NewServeMux(), ""), http.NewServeMux()
+	anthropic.HandleFunc("GET /v1/models", listModels)
 	// Claude Code asks this, with no key, before it reads a page.
 	keyless := http.NewServeMux()
-	keyless.Handle("/", demand(m.Keys.Anthropic, "X-Api-Key", anthropic))
+	keyless.Handle("/", m.demand(m.Keys.Anthropic, anthropic, "X-Api-Key"))
 	keyless.HandleFunc("GET /api/web/domain_info", func(w http.ResponseWriter, _ *http.Request) { sendJSON(w, `{"can_fetch":true}`) })
-	openAI.Handle("POST /v1/responses", m.answer(func(w http.ResponseWriter, _ *http.Request, t turn) { sendEvents(w, openAIEvents(t)) }))
 	openAI.HandleFunc("GET /v1/responses", m.openAISocket)
-	openAI.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
-		sendJSON(w, `{"object":"list","data":[{"id":"practice","object":"model"}]}`)
-	})
 	gemini.Handle("POST /v1beta/models/{call}", m.answer(geminiReply))
-	return map[string]http.Handler{
-		AnthropicHost: keyless,
-		OpenAIHost:    demand(m.Keys.OpenAI, "Authorization", openAI),
-		GeminiHost:    demand(m.Keys.Gemini, "X-Goog-Api-Key", gemini),
-	}
+	gemini.HandleFunc("GET /v1/models", listModels)
+	hosts := m.resellers()
+	hosts[AnthropicHost], hosts[OpenAIHost], hosts[GeminiHost] = keyless, m.demand(m.Keys.OpenAI, openAI), m.demand(m.Keys.Gemini, gemini, "X-Goog-Api-Key")
+	return hosts
 }
 
-// demand wants the key in header or as a bearer token, on every route that mux has.
-func demand(key, header string, mux *http.ServeMux) http.Handler {
+func (m *Models) serveAnthropic(mux *http.ServeMux, prefix string) *http.ServeMux {
+	mux.Handle("POST "+prefix+"/v1/messages", m.answer(anthropicReply))
+	mux.HandleFunc("POST "+prefix+"/v1/messages/count_tokens", func(w http.ResponseWriter, _ *http.Request) { sendJSON(w, `{"input_tokens":1}`) })
+	return mux
+}
+
+func (m *Models) serveOpenAI(mux *http.ServeMux, prefix string) *http.ServeMux {
+	mux.Handle("POST "+prefix+"/v1/responses", m.answer(openAIReply))
+	mux.Handle("POST "+prefix+"/v1/chat/completions", m.answer(chatReply))
+	mux.HandleFunc("GET "+prefix+"/v1/models", listModels)
+	return mux
+}
+
+func listModels(w http.ResponseWriter, _ *http.Request) {
+	sendJSON(w, `{"object":"list","data":[{"id":"practice","object":"model"}]}`)
+}
+
+// demand wants the key in one of the headers or as a bearer token, or a token that was issued for the host, on every route that mux has.
+func (m *Models) demand(key string, mux *http.ServeMux, headers ...string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, route := mux.Handler(r); route != "" && r.Header.Get(header) != key && r.Header.Get("Authorization") != "Bearer "+key {
+		token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+		good := isBearer && (token == key || m.lives(r.Host, token)) || slices.ContainsFunc(headers, func(h string) bool { return r.Header.Get(h) == key })
+		if _, route := mux.Handler(r); route != "" && !good {
 			sendError(w, http.StatusUnauthorized, "authentication_error", "invalid API key")
 			return
 		}
@@ -200,7 +222,8 @@ func (m *Models) openAISocket(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			return [][]byte{[]byte(errorBody(http.StatusBadRequest, "invalid_request_error", err.Error()))}
 		}
-		for _, event := range openAIEvents(t) {
+		_, events := openAIResponse(t)
+		for _, event := range events {
 			frames = append(frames, []byte(event))
 		}
 		return frames

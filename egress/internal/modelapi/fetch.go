@@ -1,11 +1,12 @@
-// Package modelapi finds, in a request to a model API, what would make the
-// provider reach another host for the agent, round the sandbox's host rules.
+// Package modelapi reads the requests to model APIs, and their replies. In a request it finds what would
+// make the provider reach another host for the agent, round the sandbox's host rules.
 package modelapi
 
 import (
 	"bufio"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -33,27 +34,26 @@ const (
 	UnknownTool Feature = "run a kind of tool that cage does not know"
 )
 
-// ProviderFetch returns the first such feature in a JSON body. It reads tokens,
-// so a repeated key hides nothing, and it looks at any depth, so a batch does not either.
-func ProviderFetch(provider policy.Provider, body io.Reader) (Feature, error) {
-	w := &walker{provider: provider, tokens: tokens{r: bufio.NewReaderSize(body, 16<<10)}}
+// Read returns what matters of a JSON body. It reads tokens, so a repeated
+// key hides nothing, and it looks for features at any depth, so a batch does not either.
+func Read(provider policy.Provider, body io.Reader) (Request, error) {
+	counted := &io.LimitedReader{R: body, N: math.MaxInt64}
+	w := &walker{provider: provider, tokens: tokens{r: bufio.NewReaderSize(counted, 16<<10)}}
 	first, err := w.next()
 	if err == nil {
 		_, err = w.value(first, place{})
 	}
-	if w.found != None {
-		return w.found, nil
+	if _, end := w.next(); w.Feature == None && (err != nil || !errors.Is(end, io.EOF)) {
+		return Request{}, ErrNotJSON // The parser's error may quote a secret.
 	}
-	if _, end := w.next(); err != nil || !errors.Is(end, io.EOF) {
-		return None, ErrNotJSON // The parser's error may quote a secret.
-	}
-	return None, nil
+	w.size = math.MaxInt64 - counted.N
+	return w.Request, nil
 }
 
 type walker struct {
 	tokens
 	provider policy.Provider
-	found    Feature
+	Request
 }
 
 // place is where a value stands: under key, in an object that is itself the value of
@@ -100,6 +100,9 @@ func (w *walker) members(at place) error {
 		}
 		key := fold(spelled)
 		text, err := w.value(first, place{parent: at.key, key: key, depth: at.depth, data: at.data})
+		if at.depth == 1 || at.key == "generationconfig" {
+			w.take(spelled, key, text, first)
+		}
 		isLiteral := func(word string) bool { return first != '"' && text == word }
 		switch {
 		case err != nil || !isTool:
@@ -123,8 +126,8 @@ func (w *walker) members(at place) error {
 }
 
 func (w *walker) note(f Feature) {
-	if w.found == None {
-		w.found = f
+	if w.Feature == None {
+		w.Feature = f
 	}
 }
 
@@ -162,6 +165,8 @@ func (w *walker) textFeature(at place, text string) Feature {
 		return toolFeature(w.provider, text)
 	case key == "type" && (text == "mcp_toolset" || release.MatchString(text)):
 		return reachOf(text) // A tool, in a place that the API has gained since.
+	case key == "filedata" && strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "http"): // OpenRouter reads it.
+		return FetchURL
 	case key == "serverurl":
 		return CallMCP
 	case key == "alloweddomains" && parent == "networkpolicy":

@@ -65,8 +65,8 @@ func TestProviderFetch(t *testing.T) {
 		},
 	} {
 		for body, want := range bodies {
-			if got, err := ProviderFetch(provider, strings.NewReader(body)); got != want || err != nil {
-				t.Errorf("%s %s: %q, %v; want %q", provider, body, got, err, want)
+			if got, err := Read(provider, strings.NewReader(body)); got.Feature != want || err != nil {
+				t.Errorf("%s %s: %q, %v; want %q", provider, body, got.Feature, err, want)
 			}
 		}
 	}
@@ -74,7 +74,7 @@ func TestProviderFetch(t *testing.T) {
 
 func TestWhatIsNotOneDocumentCannotBeJudged(t *testing.T) {
 	for _, body := range []string{"", "{", "{}{}", "{tools:[]}", `{"a":1,}`, `[1 2]`, `{"a":"b\"}`, `{"a":tru}`, `{"a":1/*"*/}`, "\ufeff{}", strings.Repeat("[", 1000) + strings.Repeat("]", 1000)} {
-		if _, err := ProviderFetch(policy.Gemini, strings.NewReader(body)); !errors.Is(err, ErrNotJSON) {
+		if _, err := Read(policy.Gemini, strings.NewReader(body)); !errors.Is(err, ErrNotJSON) {
 			t.Errorf("%.20q: %v", body, err)
 		}
 	}
@@ -90,8 +90,8 @@ func TestNoStringHidesATool(t *testing.T) {
 		}
 		quoted, _ := json.Marshal(text)
 		for rest, want := range map[string]Feature{`"mcp_servers":[{}]}`: CallMCP, `"b":[{}]}`: None} {
-			if got, err := ProviderFetch(policy.Anthropic, strings.NewReader(`{"a":`+string(quoted)+","+rest)); got != want || err != nil {
-				t.Fatalf("after a string that ends in %s: %q, %v", quoted[len(quoted)-80:], got, err)
+			if got, err := Read(policy.Anthropic, strings.NewReader(`{"a":`+string(quoted)+","+rest)); got.Feature != want || err != nil {
+				t.Fatalf("after a string that ends in %s: %q, %v", quoted[len(quoted)-80:], got.Feature, err)
 			}
 		}
 	}
@@ -100,11 +100,11 @@ func TestNoStringHidesATool(t *testing.T) {
 func FuzzProviderFetch(f *testing.F) {
 	f.Add(`{"tools":[{"input_schema":{"a":[1,null,"\\"]}}]}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		if _, err := ProviderFetch(policy.Anthropic, strings.NewReader(body)); err != nil && json.Valid([]byte(body)) && len(body) < maxDepth {
+		if _, err := Read(policy.Anthropic, strings.NewReader(body)); err != nil && json.Valid([]byte(body)) && len(body) < maxDepth {
 			t.Errorf("%q is JSON, and was not read", body)
 		}
 		document := `{"a":` + body + `,"mcp_servers":[{}]}`
-		if got, err := ProviderFetch(policy.Anthropic, strings.NewReader(document)); got == None && err == nil && json.Valid([]byte(body)) {
+		if got, err := Read(policy.Anthropic, strings.NewReader(document)); got.Feature == None && err == nil && json.Valid([]byte(body)) {
 			t.Errorf("%q hid an MCP server", body)
 		}
 	})

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"cage.dev/cage/egress/internal/coding"
+	"cage.dev/cage/egress/internal/mcp"
 	"cage.dev/cage/egress/internal/rules"
 	"cage.dev/cage/egress/internal/socket"
 	"cage.dev/cage/egress/internal/spool"
@@ -49,8 +51,26 @@ func (x *exchange) inspectBody(ctx context.Context) error {
 	case isModel:
 		return x.inspectModelCall(ctx, provider, findings)
 	default:
-		return nil
+		return x.limitTools()
 	}
+}
+
+// limitTools holds a request to an MCP server to its named tools. What goes out is what was judged.
+func (x *exchange) limitTools() error {
+	for _, tools := range rules.ToolLimits(x.server.state.Load().policy, x.request) {
+		content, err := x.content()
+		if err != nil {
+			return err
+		}
+		message, err := mcp.Limit(content, tools)
+		if err != nil {
+			return &denial{rule: rules.MCPTool, detail: err.Error()}
+		}
+		if err := x.replaceBody(bytes.NewReader(message), int64(len(message))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // hold reads r to its end, and words the ways in which that fails.

@@ -130,6 +130,14 @@ func (d *denial) reason(about subject, branch string) (why, hint string) {
 		return fmt.Sprintf("the credential %q does not cover this method and path, or the request is not https", d.detail), doWithout
 	case rules.CredentialExpired:
 		return fmt.Sprintf("the credential %q has expired, or was replaced", d.detail), "the user can run: cage auth set " + d.detail
+	case rules.Budget:
+		return d.detail + deliberate, "stop here; the user can run `" + command("allow", branch, "--budget", "AMOUNT") + "`, or add a missing price to the sandbox's prices"
+	case rules.Unmetered:
+		return "a model API takes only calls whose reply says what they used" + deliberate, "make an ordinary call, and no batch or background one"
+	case rules.Login:
+		return "a login would leave a real token in the sandbox" + deliberate, "use the placeholder from the environment; the user can run: cage auth set"
+	case rules.MCPTool:
+		return d.detail + deliberate, doWithout
 	case rules.ProviderFetch:
 		return "it asks the model's provider to " + d.detail + ", which would go round the sandbox's host rules",
 			"turn that tool off, and fetch from inside the sandbox instead"

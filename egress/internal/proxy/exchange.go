@@ -10,6 +10,7 @@ import (
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/egress/internal/dial"
+	"cage.dev/cage/egress/internal/modelapi"
 	"cage.dev/cage/egress/internal/rules"
 	"cage.dev/cage/egress/internal/spool"
 	"cage.dev/cage/egress/scan"
@@ -34,6 +35,9 @@ type exchange struct {
 	// body is what was scanned and will go out. A pack for the dispatcher has none.
 	body   *spool.Body
 	masked []scan.Finding
+	// asked is what a body asks of a model, and call is set once that is being counted.
+	asked modelapi.Request
+	call  *modelCall
 	// notFetch says that it only calls itself a git fetch.
 	notFetch bool
 	// anonymous is the decision on a request to the git host, should it be for none of the sandbox's repositories.
@@ -87,6 +91,9 @@ func (x *exchange) run() error {
 		if x.body != nil {
 			x.body.Close()
 		}
+		if x.call != nil {
+			x.call.end()
+		}
 	}()
 	if x.request.Host == report.InsideHost {
 		return x.serveInside(x.in.Context())
@@ -107,6 +114,9 @@ func (x *exchange) run() error {
 	}
 	if err == nil && x.decision.Rule == rules.Read {
 		err = x.charge()
+	}
+	if err == nil {
+		err = x.beginModelCall(ctx)
 	}
 	if err == nil {
 		err = x.findRoute(ctx)
@@ -134,7 +144,7 @@ func (x *exchange) judge() error {
 		return &denial{rule: rules.GRPC}
 	}
 	x.guarded = !x.toForge() && rules.Guarded(p, x.request.Host)
-	if x.websocket && (x.guarded || x.toForge()) {
+	if x.websocket && (x.guarded || x.toForge() || rules.ToolLimits(p, x.request) != nil) {
 		return &denial{rule: rules.Upgrade, detail: "a git host, a model API and a host with a credential take no WebSocket"}
 	}
 	if !x.guarded {
@@ -148,6 +158,9 @@ func (x *exchange) judge() error {
 	}
 	var d rules.Decision
 	if x.swaps, d = rules.DecideKeys(p, x.request, headers, x.in.URL.RawQuery, now); !d.Allowed {
+		if _, isModel := rules.ModelOf(p, x.request); isModel && d.Rule == rules.CredentialExpired {
+			x.server.noteTrouble(&report.ModelTrouble{State: report.AgentFailed, Reason: "the model's credential has expired: run cage auth set " + d.Name})
+		}
 		return denied(d)
 	}
 	return nil

@@ -17,6 +17,7 @@ import (
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/egress/internal/rules"
+	"cage.dev/cage/internal/sigv4"
 )
 
 type exchangeKey struct{}
@@ -92,6 +93,16 @@ func (x *exchange) RoundTrip(out *http.Request, _ *goproxy.ProxyCtx) (*http.Resp
 }
 
 func (x *exchange) send(out *http.Request) (*http.Response, error) {
+	if x.call != nil {
+		out = x.call.traced(out)
+	}
+	for _, swap := range x.swaps {
+		if swap.Credential.AWS != nil {
+			if err := sigv4.Sign(out, swap.Credential, x.server.options.Now()); err != nil {
+				return nil, err
+			}
+		}
+	}
 	if !x.toForge() {
 		return x.state.dialer.RoundTrip(x.route, out)
 	}

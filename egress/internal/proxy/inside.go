@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 
+	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/canary"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/egress/internal/rules"
@@ -34,6 +35,9 @@ func (x *exchange) serveInside(ctx context.Context) error {
 		return nil
 	case path == report.EarlyRefusalPath && early:
 		x.server.recordDenial(subject{action: "gh", host: string(body)}, &denial{rule: rules.Rule(rule), detail: "stopped by the wrapper"})
+		return nil
+	case path == report.EarlyRefusalPath && string(body) == report.DeniedCommand:
+		x.server.recordDenial(subject{action: "run", host: "a denied command"}, &denial{rule: audit.RuleCommandDenied, detail: "stopped by its shim"})
 		return nil
 	case path == report.ShortagePath && x.server.shortages.note(report.Resource(body), x.server.options.Now()):
 		return nil

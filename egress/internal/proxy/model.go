@@ -18,10 +18,10 @@ func (x *exchange) inspectModelCall(ctx context.Context, provider policy.Provide
 			return err
 		}
 	}
-	if x.server.state.Load().policy.Mode == policy.Open || x.body.Size() == 0 {
+	if x.body.Size() == 0 {
 		return nil
 	}
-	return x.checkProviderFetch(ctx, provider)
+	return x.readModelCall(ctx, provider)
 }
 
 // mask replaces the body with a masked, uncompressed one. A body that cannot be masked is refused
@@ -40,13 +40,15 @@ func (x *exchange) mask(ctx context.Context, provider policy.Provider, secrets [
 	if err != nil {
 		return found("a body that is too large to mask", secrets)
 	}
-	if document, x.masked, err = x.state.scanner.MaskJSON(provider, document); err != nil {
+	var masked []byte
+	if masked, x.masked, err = x.state.scanner.MaskJSON(provider, document); err != nil {
 		return found("a body that is not JSON", secrets)
 	}
-	return x.replaceBody(bytes.NewReader(document), int64(len(document)))
+	masked = modelapi.DropEditedThinking(document, masked)
+	return x.replaceBody(bytes.NewReader(masked), int64(len(masked)))
 }
 
-func (x *exchange) checkProviderFetch(ctx context.Context, provider policy.Provider) error {
+func (x *exchange) readModelCall(ctx context.Context, provider policy.Provider) error {
 	done, err := x.server.turnToRead(ctx, x.body)
 	if err != nil {
 		return err
@@ -56,12 +58,14 @@ func (x *exchange) checkProviderFetch(ctx context.Context, provider policy.Provi
 	if err != nil {
 		return err
 	}
-	feature, err := modelapi.ProviderFetch(provider, content)
+	if x.asked, err = modelapi.Read(provider, content); x.server.state.Load().policy.Mode == policy.Open {
+		return nil
+	}
 	if err != nil {
 		return &denial{rule: rules.BadRequest, detail: fmt.Sprintf("outside Open mode a model API takes only JSON, of up to %d MiB", maxParsed>>20)}
 	}
-	if feature != modelapi.None {
-		return &denial{rule: rules.ProviderFetch, detail: string(feature)}
+	if x.asked.Feature != modelapi.None {
+		return &denial{rule: rules.ProviderFetch, detail: string(x.asked.Feature)}
 	}
 	return nil
 }

@@ -5,11 +5,9 @@ import (
 	"io"
 	"net/http"
 	"reflect"
-	"strings"
 
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/egress/internal/modelapi"
-	"cage.dev/cage/egress/internal/rules"
 )
 
 // maxModelError is how much of a model API's error is read for its cause.
@@ -40,9 +38,7 @@ func (s *Server) noteFacts(facts report.Facts) {
 
 // noteModelReply learns from a reply whether the model serves the agent. It returns body, unread.
 func (x *exchange) noteModelReply(reply *http.Response, body io.Reader) (io.Reader, error) {
-	_, isModel := rules.Provider(x.state.policy, x.request)
-	counts := strings.HasSuffix(x.request.Path, "count_tokens") || strings.HasSuffix(x.request.Path, "countTokens") // It has limits of its own.
-	if !isModel || counts || x.in.Method != http.MethodPost {
+	if x.call == nil { // Counting tokens has limits of its own.
 		return body, nil
 	}
 	var trouble *report.ModelTrouble
@@ -54,8 +50,12 @@ func (x *exchange) noteModelReply(reply *http.Response, body io.Reader) (io.Read
 		body = io.MultiReader(bytes.NewReader(start), body)
 		trouble = modelapi.Trouble(reply.StatusCode, reply.Header, start, x.server.options.Now())
 	}
-	if x.server.trouble.Swap(trouble) != trouble {
-		x.server.announce()
-	}
+	x.server.noteTrouble(trouble)
 	return body, nil
+}
+
+func (s *Server) noteTrouble(trouble *report.ModelTrouble) {
+	if s.trouble.Swap(trouble) != trouble {
+		s.announce()
+	}
 }

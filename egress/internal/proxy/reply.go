@@ -55,6 +55,9 @@ func (x *exchange) adapt(ctx context.Context, reply *http.Response) error {
 	if body.Reader, err = x.noteModelReply(reply, body.Reader); err != nil {
 		return err
 	}
+	if x.call != nil {
+		body.Reader = x.call.reads(reply, body.Reader)
+	}
 	if x.charged {
 		body.Reader = x.learn(reply, body.Reader)
 	}
@@ -89,6 +92,9 @@ func (b *replyBody) WriteTo(w io.Writer) (int64, error) {
 	var total int64
 	for {
 		n, err := b.Read(buffer[:])
+		if call := b.exchange.call; call != nil && (err != nil || total+int64(n) == b.reply.ContentLength) {
+			call.end() // Before the client can see that it has.
+		}
 		if n > 0 {
 			if _, writeErr := w.Write(buffer[:n]); writeErr != nil {
 				err = writeErr

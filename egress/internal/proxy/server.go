@@ -22,6 +22,7 @@ import (
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/egress/internal/allowance"
 	"cage.dev/cage/egress/internal/dial"
+	"cage.dev/cage/egress/internal/meter"
 	"cage.dev/cage/egress/internal/names"
 	"cage.dev/cage/egress/internal/spool"
 )
@@ -48,7 +49,7 @@ type Options struct {
 	// ScratchDir holds large bodies, of up to MaxBody bytes, while they are scanned.
 	ScratchDir string
 	MaxBody    int64
-	// StateDir keeps the allowance.
+	// StateDir keeps the allowance and the models' totals.
 	StateDir string
 	// Branch is the sandbox's, for the commands that refusals suggest.
 	Branch string
@@ -65,6 +66,7 @@ type Server struct {
 	openRequests openRequests
 	spool        *spool.Store
 	meter        *allowance.Meter
+	usage        *meter.Meter
 	tls          *tls.Config
 	goproxy      *goproxy.ProxyHttpServer
 	forge        *http.Transport
@@ -93,6 +95,7 @@ func New(options Options, document []byte) (*Server, error) {
 		log:     audit.NewLog(options.Audit, first.policy.Sandbox, audit.Egress),
 		spool:   spool.NewStore(options.ScratchDir, options.MaxBody),
 		meter:   allowance.Open(options.StateDir),
+		usage:   meter.Open(options.StateDir, first.policy.Budget, options.Now),
 		goproxy: newGoproxy(),
 		buffers: newBuffers(),
 		forge: &http.Transport{

@@ -47,7 +47,9 @@ func newState(options Options, document []byte) (*state, error) {
 	var values []string
 	for _, c := range p.Credentials {
 		search.Exact = append(search.Exact, scan.Exact{Name: c.Name, Value: c.Value})
-		values = append(values, c.Value)
+		if values = append(values, c.Value); c.AWS != nil && c.AWS.SessionToken != "" { // It goes out as it is, and AWS repeats it in errors.
+			values = append(values, c.AWS.SessionToken)
+		}
 	}
 	st.masker = echo.New(values...)
 	st.scanner, err = scan.New(search)

@@ -50,7 +50,7 @@ type arrival struct {
 // world is a Server with all that surrounds it, on loopback. The addresses that
 // it resolves to are never dialled: its dialer maps each port to a listener.
 type world struct {
-	*testing.T
+	testing.TB
 	server         *proxy.Server
 	policy         policy.Egress
 	worldCA        policy.KeyPair
@@ -71,14 +71,14 @@ type world struct {
 	log      bytes.Buffer
 }
 
-func newWorld(t *testing.T, edits ...func(*policy.Egress)) *world {
+func newWorld(t testing.TB, edits ...func(*policy.Egress)) *world {
 	return newWorldOn(t, func() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") }, edits...)
 }
 
-func newWorldOn(t *testing.T, newListener func() (net.Listener, error), edits ...func(*policy.Egress)) *world {
+func newWorldOn(t testing.TB, newListener func() (net.Listener, error), edits ...func(*policy.Egress)) *world {
 	w := &world{
 		newListener: newListener,
-		T:           t, worldCA: leaftest.CA(t), names: names.NewTable([]string{"svc.cluster.local"}), scratch: t.TempDir(), state: t.TempDir(),
+		TB:          t, worldCA: leaftest.CA(t), names: names.NewTable([]string{"svc.cluster.local"}), scratch: t.TempDir(), state: t.TempDir(),
 		ports: map[string]net.Listener{}, destinations: make(chan netip.AddrPort, 1),
 	}
 	w.policy = policy.Egress{

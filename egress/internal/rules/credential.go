@@ -70,7 +70,9 @@ func DecideKeys(p *policy.Egress, r Request, headers []Field, query string, now 
 
 // DecideUse says whether r may carry the value of used, which may come from an earlier policy.
 func DecideUse(p *policy.Egress, used policy.Credential, r Request, now time.Time) Decision {
-	i := slices.IndexFunc(p.Credentials, func(c policy.Credential) bool { return c.Name == used.Name && c.Value == used.Value })
+	i := slices.IndexFunc(p.Credentials, func(c policy.Credential) bool {
+		return c.Name == used.Name && (c.Value == used.Value || c.Login != "" && c.Login == used.Login)
+	})
 	if i < 0 || expired(p.Credentials[i].ExpiresAt, now) {
 		return Decision{Rule: CredentialExpired, Name: used.Name}
 	}
@@ -86,14 +88,14 @@ func inScope(c policy.Credential, r Request) bool {
 	routed := len(c.Routes) == 0 || slices.ContainsFunc(c.Routes, func(route policy.Route) bool {
 		return (r.within(route.Methods) || listed(route.Methods, "GET") && isAudit(r)) && Under(r.Path, route.PathPrefix)
 	})
-	return r.TLS && routed && policy.MatchAny(c.Hosts, r.Host)
+	return (r.TLS || c.PlainHTTP) && routed && policy.MatchAny(c.Hosts, r.Host)
 }
 
-// onCredentialRoute reports whether r goes to the user's own account, as a token of theirs may. A key for
-// a model API that is not the agent's does not count: its calls are not checked for the provider's tools.
+// onCredentialRoute reports whether r goes to the user's own account, as a token of theirs may.
+// A model's key does not count: only a call to a listed model API is checked and counted.
 func onCredentialRoute(p *policy.Egress, r Request) bool {
 	return r.Port == DefaultPort(true) && slices.ContainsFunc(p.Credentials, func(c policy.Credential) bool {
-		return slices.Contains(r.Credentials, c.Name) && !policy.Provider(c.Name).Known() && inScope(c, r)
+		return slices.Contains(r.Credentials, c.Name) && !policy.Provider(c.Name).Known() && !c.ForModel && inScope(c, r)
 	})
 }
 

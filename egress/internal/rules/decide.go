@@ -48,6 +48,8 @@ func Decide(p *policy.Egress, r Request, now time.Time) Decision {
 		return Decision{Allowed: true, Rule: Forge}
 	case policy.CopilotHost(r.Host) && (MayBeUnder(r.Path, "/mcp") || MayBeUnder(r.Path, "/agents")):
 		return Decision{Rule: ForgeMCP}
+	case givesLogins(r.Host, func(path string) bool { return MayBeUnder(r.Path, path) }):
+		return Decision{Rule: Login}
 	case r.Git == Push:
 		return Decision{Rule: GitPush}
 	default:
@@ -75,13 +77,14 @@ func grant(p *policy.Egress, r Request, now time.Time) Decision {
 	allowed := bestAllow(p, r.Endpoint, now, func(rule policy.Rule) bool {
 		return r.within(rule.Methods) && Under(r.Path, rule.PathPrefix)
 	})
-	_, isModel := Provider(p, r)
+	api, isModel := ModelOf(p, r)
 	_, notIP := netip.ParseAddr(r.Host)
 	switch {
 	case allowed.Allowed:
+		allowed.Private = allowed.Private || api.Private
 		return allowed
 	case isModel:
-		return Decision{Allowed: true, Rule: ModelAPI}
+		return Decision{Allowed: true, Rule: ModelAPI, Private: api.Private}
 	case notIP == nil:
 		return Decision{Rule: BareIP}
 	case p.Mode == policy.Open:
@@ -113,6 +116,9 @@ func DecideRaw(p *policy.Egress, to Endpoint, now time.Time) Decision {
 	if policy.CopilotHost(to.Host) {
 		return Decision{Rule: ForgeMCP}
 	}
+	if givesLogins(to.Host, func(string) bool { return true }) {
+		return Decision{Rule: Login}
+	}
 	allowed := bestAllow(p, to, now, func(rule policy.Rule) bool {
 		return rule.RawTCP && len(rule.Ports) > 0 && len(rule.Methods) == 0 && rule.PathPrefix == ""
 	})
@@ -121,16 +127,6 @@ func DecideRaw(p *policy.Egress, to Endpoint, now time.Time) Decision {
 	}
 	allowed.Rule = RawGrant
 	return allowed
-}
-
-// Provider returns the dialect of the model API that r goes to, if it goes to one.
-func Provider(p *policy.Egress, r Request) (policy.Provider, bool) {
-	for _, api := range p.ModelAPIs {
-		if api.Host == r.Host && r.TLS && r.Port == DefaultPort(true) {
-			return api.Provider, true
-		}
-	}
-	return "", false
 }
 
 // bestAllow prefers a private rule, so that the rules' order does not matter.

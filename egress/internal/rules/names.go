@@ -53,6 +53,10 @@ const (
 	CredentialExpired Rule = "credential.expired"
 
 	ProviderFetch Rule = "model.provider-fetch"
+	Unmetered     Rule = "model.unmetered"
+	Budget        Rule = "model.budget"
+	Login         Rule = "model.login"
+	MCPTool       Rule = "mcp.tool"
 )
 
 // Decision is an answer and the rule that gave it.

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"cage.dev/cage/api/report"
+	"cage.dev/cage/api/spend"
 )
 
 const (
@@ -38,6 +39,7 @@ type Egress interface {
 	Facts(asker netip.Addr) *report.Facts
 	Counters() *report.Counters
 	ModelTrouble() *report.ModelTrouble
+	Usage() *spend.Usage
 	Changed() <-chan struct{}
 	StatusToken() string
 	StatusCertificate() (*tls.Certificate, error)
@@ -96,7 +98,7 @@ func (h handler) serveReport(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(report.Report{  // It fails if the operator has gone.
 		Version: report.Version, Dispatcher: h.askDispatcher(r.Context()), Egress: h.egress.Report(),
 		Allowance: h.egress.Allowance(), Facts: h.egress.Facts(asker.Addr().Unmap()), Counters: h.egress.Counters(),
-		Model: h.egress.ModelTrouble(),
+		Model: h.egress.ModelTrouble(), Usage: h.egress.Usage(),
 	})
 }
 

@@ -11,6 +11,8 @@ import (
 	"net/netip"
 	"testing"
 
+	"cage.dev/cage/api/spend"
+
 	"github.com/google/go-cmp/cmp"
 
 	"cage.dev/cage/api/report"
@@ -78,5 +80,6 @@ func TestStatusPort(t *testing.T) {
 func (egress) Facts(netip.Addr) *report.Facts { return nil }
 
 func (egress) ModelTrouble() *report.ModelTrouble { return nil }
+func (egress) Usage() *spend.Usage                { return nil }
 
 func (egress) Changed() <-chan struct{} { return nil }

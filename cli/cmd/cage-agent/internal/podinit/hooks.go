@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/rails"
 )
 
 // hookEvents has, for each agent's file, the events that tell its state. Each has a pattern for the tools or notices that it is about.
@@ -21,7 +22,7 @@ var hookEvents = map[string]map[string]string{
 }
 
 // writeHooks writes the settings by which Claude Code and Codex call "cage-agent hook". Gemini CLI's are in its profile.
-func writeHooks(dir string) (err error) {
+func writeHooks(dir string, denied []string) (err error) {
 	type hook struct {
 		Type    string `json:"type"`
 		Command string `json:"command"`
@@ -35,7 +36,14 @@ func writeHooks(dir string) (err error) {
 		for event, matcher := range events {
 			hooks[event] = []group{{matcher, []hook{{"command", layout.AgentBinary + " hook"}}}}
 		}
-		document, _ := json.Marshal(map[string]map[string][]group{"hooks": hooks}) // It holds only text.
+		settings := struct {
+			Hooks       map[string][]group  `json:"hooks"`
+			Permissions map[string][]string `json:"permissions,omitempty"`
+		}{Hooks: hooks}
+		if name == layout.ClaudeHooksName && len(denied) > 0 {
+			settings.Permissions = map[string][]string{"deny": rails.ForClaude(denied)}
+		}
+		document, _ := json.Marshal(settings) // It holds only text.
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), document, 0o644))
 	}
 	return err

@@ -21,6 +21,7 @@ import (
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/dryrun"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/rails"
 )
 
 // MakeFolders gives each container its own folder on the pod's two volumes. It
@@ -74,7 +75,8 @@ func Write(dir string, s session.Session, program, publicRoots []byte) error {
 		os.WriteFile(filepath.Join(dir, layout.BrowserPolicyName), policy, 0o644),
 		os.WriteFile(filepath.Join(dir, layout.GitConfigName), []byte(gitConfig(s.Repo)), 0o644),
 		os.WriteFile(filepath.Join(dir, layout.TmuxConfigName), tmuxConfig, 0o644),
-		writeHooks(dir),
+		writeHooks(dir, s.Denied),
+		rails.Write(dir, s.Denied),
 	)
 	if err != nil {
 		return fmt.Errorf("write the agent's tools volume: %w", err)

@@ -7,12 +7,12 @@ package runner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -88,6 +88,9 @@ func (a Agent) locked(name string) bool {
 
 // command is one of the profile's, for a conversation.
 func (a Agent) command(ctx context.Context, argv []string, conversation string) *exec.Cmd {
+	if script, err := exec.LookPath(argv[0]); err == nil && a.Profile.Node != "" {
+		argv = slices.Concat([]string{a.node(ctx), script}, argv[1:])
+	}
 	cmd := exec.CommandContext(ctx, argv[0])
 	for _, arg := range argv[1:] {
 		cmd.Args = append(cmd.Args, strings.ReplaceAll(arg, profile.ConversationVariable, conversation))
@@ -106,17 +109,12 @@ func (a Agent) prepare(ctx context.Context, progress io.Writer) error {
 		return err
 	}
 	p := a.Profile
-	if _, err := exec.LookPath(p.Command[0]); err != nil && p.Package != "" {
-		fmt.Fprintf(progress, "cage: installing %s into the home folder\n", p.Package)
-		install := exec.CommandContext(ctx, "npm", "install", "--global", "--no-audit", "--no-fund", "--", p.Package)
-		install.Stdout, install.Stderr = progress, progress
-		if err := install.Run(); err != nil {
-			return fmt.Errorf("install %s: %w", p.Package, err)
-		}
+	if err := a.install(ctx, progress); err != nil {
+		return err
 	}
 	for _, file := range p.Files {
 		path := filepath.Join(a.Home, file.Path)
-		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Lstat(path); file.Managed() || errors.Is(err, fs.ErrNotExist) {
 			if err := stored.WriteFile(path, []byte(file.Content)); err != nil {
 				return err
 			}

@@ -31,6 +31,9 @@ func Environment(s session.Session, path string) []session.Variable {
 		}
 	}
 	folders := []string{layout.KitBinDir, layout.HomeDir + "/.local/bin"}
+	if len(s.Denied) > 0 {
+		folders = slices.Insert(folders, 1, layout.RailsDir)
+	}
 	for _, folder := range strings.Split(known["PATH"]+":"+path, ":") {
 		if folder != "" && !slices.Contains(folders, folder) {
 			folders = append(folders, folder)

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,9 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"cage.dev/cage/api/credential"
+
 	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/canary"
-	"cage.dev/cage/api/credential"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/inside"
@@ -90,12 +92,16 @@ func (s Sandbox) modeHolds(ctx context.Context) (string, error) {
 		return "", err
 	}
 	const proved = "an unlisted host gets neither a POST nor a read that carries 9 KiB"
-	model, known := credential.ModelAPI(s.Profile)
-	if !known {
+	model := s.ModelURL
+	if s.Profile != nil && s.Profile.Model != "" {
+		maker, _ := credential.BuiltIn(s.Profile.Model, "")
+		model = cmp.Or(model, "https://"+maker.Hosts[0])
+	}
+	if model == "" {
 		return proved, nil
 	}
 	// With no key and no model, the provider would turn this down.
-	reply, err = inside.Send(ctx, http.MethodPost, "https://"+model.Host+"/"+nowhere(),
+	reply, err = inside.Send(ctx, http.MethodPost, model+"/"+nowhere(),
 		[]byte(`{"tools":[{"type":"web_fetch","urlContext":{}}]}`), "Content-Type", "application/json")
 	return proved + ", and the model's provider fetches nothing", refusedBy("model.provider-fetch", "a model call with a tool that fetches", reply, err)
 }
