@@ -11,7 +11,7 @@ import (
 
 // Budget limits what a sandbox's model calls may use.
 type Budget struct {
-	// Total is for the life of the workspace, such as $20 or 5M tokens. Default: no limit.
+	// Total is for the life of the workspace, such as 20usd, $20 or 5M tokens. Default: no limit.
 	// +optional
 	Total Amount `json:"total,omitempty"`
 	// Daily is for each day, from midnight in UTC. Default: no limit.
@@ -21,7 +21,7 @@ type Budget struct {
 
 // Amount is dollars or tokens.
 //
-// +kubebuilder:validation:Pattern=`^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?[kMB]? tokens)$`
+// +kubebuilder:validation:Pattern=`^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?( ?(usd|USD)|[kMB]|[kMB]? tokens))$`
 type Amount string
 
 var amount = regexp.MustCompile(`^(?:\$([0-9]{1,7}(?:\.[0-9]{1,6})?)|([0-9]{1,7}(?:\.[0-9]{1,6})?)(?:\$|usd|dollars?)|([0-9]{1,12}(?:\.[0-9]{1,6})?)(?:([kmb])(?:tokens?)?|tokens?))$`)
@@ -53,11 +53,13 @@ func (b Budget) String() string {
 // InDollars reports whether a limit needs prices.
 func (b Budget) InDollars() bool { return b.Total.inDollars() || b.Daily.inDollars() }
 
-func (a Amount) inDollars() bool { return strings.HasPrefix(string(a), "$") }
+func (a Amount) inDollars() bool { return strings.ContainsAny(string(a), "$dD") }
+
+var asNumber = strings.NewReplacer("$", "", "usd", "", "USD", "", "tokens", "", " ", "", "k", "e3", "M", "e6", "B", "e9")
 
 // reached also holds for an amount that cannot be read.
 func (a Amount) reached(s Sum) bool {
-	limit, _ := strconv.ParseFloat(strings.NewReplacer("$", "", " tokens", "", "k", "e3", "M", "e6", "B", "e9").Replace(string(a)), 64)
+	limit, _ := strconv.ParseFloat(asNumber.Replace(string(a)), 64)
 	if a.inDollars() {
 		return s.Dollars >= limit || s.Unpriced != nil
 	}

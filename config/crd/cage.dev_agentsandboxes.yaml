@@ -492,14 +492,14 @@ spec:
                   daily:
                     description: 'Daily is for each day, from midnight in UTC. Default:
                       no limit.'
-                    pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?[kMB]?
-                      tokens)$
+                    pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?(
+                      ?(usd|USD)|[kMB]|[kMB]? tokens))$
                     type: string
                   total:
                     description: 'Total is for the life of the workspace, such as
-                      $20 or 5M tokens. Default: no limit.'
-                    pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?[kMB]?
-                      tokens)$
+                      20usd, $20 or 5M tokens. Default: no limit.'
+                    pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?(
+                      ?(usd|USD)|[kMB]|[kMB]? tokens))$
                     type: string
                 type: object
               commands:
@@ -1927,14 +1927,14 @@ spec:
                       daily:
                         description: 'Daily is for each day, from midnight in UTC.
                           Default: no limit.'
-                        pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?[kMB]?
-                          tokens)$
+                        pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?(
+                          ?(usd|USD)|[kMB]|[kMB]? tokens))$
                         type: string
                       total:
                         description: 'Total is for the life of the workspace, such
-                          as $20 or 5M tokens. Default: no limit.'
-                        pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?[kMB]?
-                          tokens)$
+                          as 20usd, $20 or 5M tokens. Default: no limit.'
+                        pattern: ^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?(
+                          ?(usd|USD)|[kMB]|[kMB]? tokens))$
                         type: string
                     type: object
                   onDay:

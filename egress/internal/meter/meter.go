@@ -44,6 +44,8 @@ type Meter struct {
 
 	mu sync.Mutex
 	ledger
+	// page is the file, while that is a single one.
+	page *os.File
 	// ended is closed when a call next does.
 	ended chan struct{}
 }
@@ -124,15 +126,18 @@ func (m *Meter) store() error {
 	const page = 4096
 	document, _ := json.Marshal(m.ledger) // It holds only text and numbers.
 	document = append(document, strings.Repeat(" ", max(page-len(document), 0))...)
-	if file, err := os.OpenFile(m.path, os.O_WRONLY, 0); err == nil {
-		defer file.Close()
-		if info, err := file.Stat(); err == nil && info.Size() == page && len(document) == page {
-			_, err = file.Write(document)
-			return err
-		}
-	}
-	if err := os.WriteFile(m.path+".new", document, 0o600); err != nil {
+	if m.page != nil && len(document) == page {
+		_, err := m.page.WriteAt(document, 0)
 		return err
 	}
-	return os.Rename(m.path+".new", m.path)
+	m.page.Close() // That is harmless if it is nil.
+	m.page = nil
+	err := os.WriteFile(m.path+".new", document, 0o600)
+	if err == nil {
+		err = os.Rename(m.path+".new", m.path)
+	}
+	if err == nil && len(document) == page {
+		m.page, err = os.OpenFile(m.path, os.O_WRONLY, 0)
+	}
+	return err
 }

@@ -45,8 +45,27 @@ func TestABudgetFailsClosed(t *testing.T) {
 	}
 	budget.Total = "$6"
 	must.Get(m.Begin(t.Context(), most, within(budget)))(t)(nil)
-	must.Do(t, os.RemoveAll(dir))
-	if _, err := m.Begin(t.Context(), most, within(budget)); err == nil {
+	if _, err := Open(filepath.Join(dir, "gone"), budget, time.Now).Begin(t.Context(), most, within(budget)); err == nil {
 		t.Error("a call began that could not be recorded")
+	}
+}
+
+func TestTheFileGrowsAndShrinks(t *testing.T) {
+	dir := t.TempDir()
+	m := Open(dir, spend.Budget{}, time.Now)
+	var ends []func(*spend.Use)
+	check := func() {
+		if got := Open(dir, spend.Budget{}, time.Now).Totals(); got.Lost != nil || (spend.Prices{}).Sum(got.Total...).Tokens != int64(len(ends)) {
+			t.Fatalf("with %d calls under way the file has %+v", len(ends), got)
+		}
+	}
+	for range 100 {
+		ends = append(ends, must.Get(m.Begin(t.Context(), spend.Use{Model: "m", Output: 1}, within(spend.Budget{})))(t))
+		check()
+	}
+	for len(ends) > 0 {
+		ends[0](nil)
+		ends = ends[1:]
+		check()
 	}
 }

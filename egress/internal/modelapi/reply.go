@@ -142,8 +142,9 @@ func (r *Reply) documents() (all []document) {
 	}
 	for _, event := range append([][]byte{r.first}, events[max(len(events)-lastEvents, 0):]...) {
 		var d document
-		_ = json.Unmarshal(r.payload(event), &d)
-		all = append(all, d)
+		if text := r.payload(event); bytes.Contains(text, []byte(`"usage`)) && json.Unmarshal(text, &d) == nil {
+			all = append(all, d)
+		}
 	}
 	return all
 }
