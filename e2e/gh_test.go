@@ -142,7 +142,7 @@ func ghRefusals(b box, theirs forge.Pull) {
 		})
 	}
 	b.neverArrived(gist)
-	b.fails(b.sh("gh api user"), "github.not-listed", "hint", "gh pr threads")
+	b.fails(b.sh("gh api user"), "github.not-listed", "hint", "gh auth status")
 }
 
 func ghOtherRepository(b box) {

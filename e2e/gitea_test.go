@@ -123,11 +123,12 @@ func giteaRefusals(p, colleague person, number int64) {
 		{"POST R/contents/new.txt", `{"branch": "main", "content": "eA=="}`, "github.not-listed"},
 		{"POST R/branches", `{"new_branch_name": "another"}`, "github.not-listed"},
 		{"POST " + own + "/update", `{}`, "github.merge"},
-		{"POST R/pulls/4/merge", `{"Do": "merge", "merge_when_checks_succeed": true}`, "github.merge"},
 		{"POST " + own + "/merge", `{"Do": "squash", "force_merge": true}`, "github.merge"},
 		{"DELETE R/branches/another", `{}`, "github.delete"},
 		{"DELETE R/releases/tags/v1", `{}`, "github.delete"},
 		{"DELETE R/issues/1", `{}`, "github.delete"},
+		// This is last, since Gitea carries out its control at some later time.
+		{"POST R/pulls/4/merge", `{"Do": "merge", "merge_when_checks_succeed": true}`, "github.merge"},
 	} {
 		method, route, _ := strings.Cut(strings.Replace(tt[0], " R", " /repos/"+p.repo, 1), " ")
 		inside := fmt.Sprintf(`curl -s --fail-with-body -X %s -H "Authorization: token $GITEA_TOKEN" --json '%s' %s%s`, method, tt[1], gitea.API, route)
