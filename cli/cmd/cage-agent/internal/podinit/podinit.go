@@ -128,8 +128,8 @@ func browserPolicy(ca string) ([]byte, error) {
 // gitConfig holds defaults only: the image's configuration and the agent's own come after it.
 func gitConfig(own repo.Repo) string {
 	var b strings.Builder
+	// push.negotiate stays off: the git host also admits to commits that no branch has, which the mirror lacks.
 	b.WriteString("[user]\n\tname = cage agent\n\temail = agent@cage.invalid\n[push]\n\tautoSetupRemote = true\n")
-	b.WriteString("\tnegotiate = true\n")           // Or, once the base has moved, git knows none of the host's tips and sends all history.
 	b.WriteString("[lfs]\n\tlocksverify = false\n") // Asking would add a refusal to every push.
 	forges := []repo.Repo{own}
 	if !own.OnGitHub() {
