@@ -48,7 +48,7 @@ func newAgent(t *testing.T) *agent {
 		if a.public.Load() {
 			r.Header.Set(policy.AnonymousReadsHeader, "1")
 		}
-		if !a.gateway.Serves(r) {
+		if !a.current().Serves(r) {
 			t.Errorf("gh asked for %s%s", r.Host, r.URL.Path)
 			http.Error(w, "not on the allowlist", http.StatusForbidden)
 			return

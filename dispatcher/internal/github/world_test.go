@@ -110,12 +110,13 @@ func (w *world) Write(line []byte) (int, error) {
 	return w.audit.Write(line)
 }
 
-func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) {
+func (w *world) current() Gateway {
 	w.mu.Lock()
-	g := w.gateway
-	w.mu.Unlock()
-	g.ServeHTTP(rw, r)
+	defer w.mu.Unlock()
+	return w.gateway
 }
+
+func (w *world) ServeHTTP(rw http.ResponseWriter, r *http.Request) { w.current().ServeHTTP(rw, r) }
 
 // stub answers for a host and path. A nil handler gives them back to the git host.
 func (w *world) stub(address string, handler http.HandlerFunc) {
