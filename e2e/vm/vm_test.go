@@ -179,7 +179,7 @@ func TestTheWholeVM(t *testing.T) {
 	inProject := func(command string) string {
 		return l.host(`cage=$(realpath ../../bin/cage); cd ` + project + `; "$cage" ` + command)
 	}
-	inProject("create fix --agent none --disk 1Gi")
+	inProject("create fix --repo . --agent none --disk 1Gi")
 	l.matches(inProject(`exec fix -- sh -c 'echo kept >file; cat /proc/self/attr/current; stat -fc %T /sys/fs/cgroup'`), `\(enforce\)`, "^cgroup2fs$")
 	l.ok(l.cage("down"))
 	l.matches(l.cage("list").Stderr, "is stopped")
