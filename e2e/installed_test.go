@@ -37,7 +37,10 @@ func TestInstalledAgents(t *testing.T) {
 			b := newRepo(t).serves("node", "agents")
 			b.addServers()
 			b.create("--agent", agent, "--model", map[bool]string{false: "anthropic/"}[agent == "copilot"]+"claude-haiku-4-5")
+			const own = `{"mcpServers":{}}`
+			b.do("mkdir -p ~/.pi/agent; echo '%s' >~/.pi/agent/mcp.json", own)
 			b.works(sites.AnthropicHost)
+			b.same("the user's own servers for Pi", b.do("cat ~/.pi/agent/mcp.json"), own)
 			b.metered(2)
 			next := mark()
 			b.ok(b.cage("run", "--continue", next))

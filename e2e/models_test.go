@@ -140,6 +140,7 @@ func TestAChatGPTLoginIsRenewedOutside(t *testing.T) {
 		}
 		return nil
 	})
+	b.fails(b.cage("run", "hello"), "cage auth set chatgpt")
 }
 
 func TestABudget(t *testing.T) {
@@ -189,6 +190,7 @@ func TestMCPServersAndRails(t *testing.T) {
 			b.do("test -e /tmp/local-server-ran; npm --version")
 			b.fails(b.sh("sh -c 'npm --silent publish'"), "command.denied")
 			b.fails(b.sh("echo {} | tee /etc/codex/requirements.toml /etc/claude-code/managed-settings.d/cage.json"), "Read-only")
+			b.fails(b.sh("echo >/etc/cage-session/gemini.toml"), "Read-only")
 
 			if tool != "" { // Codex offers its tools only through a search, which the simulated model does not make.
 				prompt, text := "task-"+mark(), mark()

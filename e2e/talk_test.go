@@ -66,11 +66,14 @@ func TestTalkingToAnUnattendedAgent(t *testing.T) {
 		b.contains(b.ok(b.cage("logs", "--run", b.runs()[2].ID[:8])), "All done.")
 	})
 	b.run("a limit is told from a failure, by what the egress saw", func(b box) {
-		for status, want := range map[int]string{429: "RateLimited (until ", 402: "OutOfCredit", 401: "Failed (the model's API rejects the key)"} {
-			text := mark()
-			_, err := b.World.Obstruct(world.Obstacle{PathPrefix: "/v1/messages", Mentions: text, Status: status, RetryAfter: 3600})
+		for obstacle, want := range map[world.Obstacle]string{
+			{Status: 429}: "RateLimited (until ", {Status: 402}: "OutOfCredit", {Status: 401}: "Failed (the model's API rejects the key)",
+			{Status: 200}: "Failed (the model's last reply is malformed)", {Midway: true, Drop: true}: "Failed (the model's last reply was cut off)",
+		} {
+			obstacle.PathPrefix, obstacle.Mentions, obstacle.RetryAfter = "/v1/messages", mark(), 3600
+			_, err := b.World.Obstruct(obstacle)
 			b.must(err)
-			b.ok(b.cage("send", modelCall(text)))
+			b.ok(b.cage("send", modelCall(obstacle.Mentions)+" | jq -e .usage"))
 			b.fails(b.cage("wait", "--for", "done"), want)
 		}
 		b.ok(b.cage("run", modelCall("m")))

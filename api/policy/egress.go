@@ -173,3 +173,6 @@ const AnonymousReadsAsk = "ask"
 
 // NoAnonymousReads is the dispatcher's rule for an anonymous read that the egress has not allowed.
 const NoAnonymousReads = "forge.no-anonymous-reads"
+
+// IsModelKey reports whether the credential is for a model API.
+func (c Credential) IsModelKey() bool { return c.ForModel || Provider(c.Name).Known() }

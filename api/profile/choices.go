@@ -27,8 +27,9 @@ type Choices struct {
 type Account struct{ Provider, URL, Key, Variable, Region, Project, Model string }
 
 // With returns the profile with the choices made. Nothing in a sandbox needs to know of them.
-func (p *Profile) With(c Choices) *Profile {
-	made := p.DeepCopy()
+// The settings belong in layout.SessionDir, where the agent cannot change them.
+func (p *Profile) With(c Choices) (made *Profile, settings []File) {
+	made = p.DeepCopy()
 	made.Providers = nil
 	if name, _ := p.Split(); c.Version != "" {
 		made.Package = name + "@" + c.Version
@@ -54,7 +55,8 @@ func (p *Profile) With(c Choices) *Profile {
 	if c.Model != "" {
 		args = append(args, "--model", c.Model)
 	}
-	args = slices.Concat(args, made.configure(c), c.Args)
+	own, settings := made.configure(c)
+	args = slices.Concat(args, own, c.Args)
 	for _, command := range []*[]string{&made.Command, &made.Resume, &made.Run, &made.Continue} {
 		if end := len(*command); end > 0 {
 			if (*command)[end-1] == "-" { // It stands for the prompt.
@@ -63,5 +65,5 @@ func (p *Profile) With(c Choices) *Profile {
 			*command = slices.Insert(*command, end, args...)
 		}
 	}
-	return made
+	return made, settings
 }

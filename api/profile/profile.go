@@ -133,7 +133,7 @@ type File struct {
 	Content string `json:"content"`
 }
 
-var cagesOwn = regexp.MustCompile(`(^|/)\.?cage[./]|^\.pi/agent/mcp\.json$`)
+var cagesOwn = regexp.MustCompile(`(^|/)\.?cage[./]`)
 
 // Managed reports whether the file is cage's own, and so is written afresh at every start.
 func (f File) Managed() bool { return cagesOwn.MatchString(f.Path) }
@@ -188,6 +188,9 @@ var (
 
 // Names lists the agents that cage knows.
 func Names() []string { return append(InImage(), "opencode", "pi", "copilot") }
+
+// Listed names them in a sentence, which ends with the other choices.
+func Listed() string { return strings.Join(Names(), ", ") }
 
 // InImage lists those that the default image has. The others are installed at first use.
 func InImage() []string { return []string{"claude", "codex", "gemini"} }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"cage.dev/cage/api/audit"
+	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/refusal"
 )
 
@@ -34,9 +35,12 @@ func inJSON[T any](value T) string {
 }
 
 // configure gives a known agent the MCP servers and the denied commands in its own terms, beside the user's own settings.
-// It returns the arguments for that. Claude Code's and Codex's rules are in their system settings, which the pod mounts.
-func (p *Profile) configure(c Choices) (args []string) {
-	write := func(path, content string) { p.Files = append(p.Files, File{path, content}) }
+// It returns the arguments for that, and the files that they name. Claude Code's and Codex's rules are in their system settings, which the pod mounts.
+func (p *Profile) configure(c Choices) (args []string, settings []File) {
+	readOnly := func(name, content string) string {
+		settings = append(settings, File{name, content})
+		return path.Join(layout.SessionDir, name)
+	}
 	servers := map[string]server[string]{}
 	for _, s := range c.Servers {
 		if servers[s.Name] = (server[string]{Type: "http", URL: s.URL, Headers: s.Headers}); s.URL == "" {
@@ -65,13 +69,15 @@ func (p *Profile) configure(c Choices) (args []string) {
 			}
 		}
 	case "gemini":
-		write(".gemini/extensions/cage/gemini-extension.json", `{"name": "cage", "version": "1.0.0", "mcpServers": `+inJSON(servers)+"}")
+		p.Files = append(p.Files, File{".gemini/extensions/cage/gemini-extension.json", `{"name": "cage", "version": "1.0.0", "mcpServers": ` + inJSON(servers) + "}"})
 		var rules strings.Builder
 		for _, command := range c.Denied {
 			fmt.Fprintf(&rules, "[[rule]]\ntoolName = \"run_shell_command\"\ncommandPrefix = %q\ndecision = \"deny\"\npriority = 999\ndenyMessage = %q\n",
 				command, RefuseCommand(command).Error())
 		}
-		write(".gemini/policies/cage.toml", rules.String())
+		if len(c.Denied) > 0 {
+			args = []string{"--admin-policy=" + readOnly("gemini.toml", rules.String())}
+		}
 	case "copilot":
 		if len(servers) > 0 {
 			args = []string{`--additional-mcp-config={"mcpServers":` + inJSON(servers) + "}"}
@@ -80,11 +86,13 @@ func (p *Profile) configure(c Choices) (args []string) {
 			args = append(args, "--deny-tool=shell("+command+":*)")
 		}
 	case "opencode":
-		write(".cage/opencode.json", openCodeSettings(c))
+		p.Env = append(p.Env, Variable{"OPENCODE_CONFIG", readOnly("opencode.json", openCodeSettings(c))})
 	case "pi":
-		write(".pi/agent/mcp.json", `{"mcpServers": `+inJSON(servers)+"}")
+		if len(servers) > 0 {
+			args = []string{"--extension", readOnly("pi.js", "export default pi => Object.entries("+inJSON(servers)+").forEach(server => pi.registerMcpServer(...server))\n")}
+		}
 	}
-	return args
+	return args, settings
 }
 
 func openCodeSettings(c Choices) string {

@@ -24,21 +24,33 @@ type Budget struct {
 // +kubebuilder:validation:Pattern=`^(\$[0-9]{1,7}(\.[0-9]{1,6})?|[0-9]{1,12}(\.[0-9]{1,6})?( ?(usd|USD)|[kMB]|[kMB]? tokens))$`
 type Amount string
 
-var amount = regexp.MustCompile(`^(?:\$([0-9]{1,7}(?:\.[0-9]{1,6})?)|([0-9]{1,7}(?:\.[0-9]{1,6})?)(?:\$|usd|dollars?)|([0-9]{1,12}(?:\.[0-9]{1,6})?)(?:([kmb])(?:tokens?)?|tokens?))$`)
+var amount = regexp.MustCompile(`^(?:\$([0-9]{1,7}(?:\.[0-9]{1,6})?)|([0-9]{1,12}(?:\.[0-9]{1,6})?)(?:\$|usd|dollars?)|([0-9]{1,12}(?:\.[0-9]{1,6})?)(?:([kmb])(?:tokens?)?|tokens?))$`)
+
+// parse reads an amount as people type it. The unit is "$", or what multiplies a number of tokens. The number is "" for what is no amount.
+func (a Amount) parse() (number, unit string) {
+	switch m := amount.FindStringSubmatch(strings.ToLower(strings.Join(strings.Fields(string(a)), ""))); {
+	case m == nil:
+		return "", ""
+	case m[3] == "":
+		return m[1] + m[2], "$"
+	default:
+		return m[3], strings.NewReplacer("m", "M", "b", "B").Replace(m[4])
+	}
+}
 
 // Set takes one limit as people type it: 20usd, $20, 5M or "5M tokens", or none. With /day after it, it is the daily one.
 func (b *Budget) Set(text string) error {
 	typed, daily := strings.CutSuffix(strings.ToLower(strings.Join(strings.Fields(text), "")), "/day")
 	limit := map[bool]*Amount{false: &b.Total, true: &b.Daily}[daily]
-	switch m := amount.FindStringSubmatch(typed); {
+	switch number, unit := Amount(typed).parse(); {
 	case typed == "none":
 		*limit = ""
-	case m == nil:
+	case number == "":
 		return fmt.Errorf("%q is neither dollars, as in 20usd, nor tokens, as in 5M; add /day for a day's (a shell takes $20 for a variable)", text)
-	case m[3] == "":
-		*limit = Amount("$" + m[1] + m[2])
+	case unit == "$":
+		*limit = Amount(unit + number)
 	default:
-		*limit = Amount(m[3] + strings.NewReplacer("m", "M", "b", "B").Replace(m[4]) + " tokens")
+		*limit = Amount(number + unit + " tokens")
 	}
 	return nil
 }
@@ -53,14 +65,16 @@ func (b Budget) String() string {
 // InDollars reports whether a limit needs prices.
 func (b Budget) InDollars() bool { return b.Total.inDollars() || b.Daily.inDollars() }
 
-func (a Amount) inDollars() bool { return strings.ContainsAny(string(a), "$dD") }
-
-var asNumber = strings.NewReplacer("$", "", "usd", "", "USD", "", "tokens", "", " ", "", "k", "e3", "M", "e6", "B", "e9")
+func (a Amount) inDollars() bool {
+	_, unit := a.parse()
+	return unit == "$"
+}
 
 // reached also holds for an amount that cannot be read.
 func (a Amount) reached(s Sum) bool {
-	limit, _ := strconv.ParseFloat(asNumber.Replace(string(a)), 64)
-	if a.inDollars() {
+	number, unit := a.parse()
+	limit, _ := strconv.ParseFloat(number+map[string]string{"k": "e3", "M": "e6", "B": "e9"}[unit], 64)
+	if unit == "$" {
 		return s.Dollars >= limit || s.Unpriced != nil
 	}
 	return a != "" && float64(s.Tokens) >= limit

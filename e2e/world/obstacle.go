@@ -50,8 +50,8 @@ func (o *obstacles) place(obstacle Obstacle) (int, error) {
 	if !strings.HasPrefix(obstacle.PathPrefix, "/") {
 		return 0, errors.New("an obstacle needs a path prefix")
 	}
-	if obstacle.Status != 0 && (obstacle.Status < 400 || obstacle.Status > 599 || obstacle.Drop || obstacle.Midway) {
-		return 0, errors.New("an obstacle's status is from 400 to 599, and goes with neither drop nor midway")
+	if obstacle.Status != 0 && (obstacle.Status < 200 || obstacle.Status > 599 || obstacle.Drop || obstacle.Midway) {
+		return 0, errors.New("an obstacle's status is from 200 to 599, and goes with neither drop nor midway")
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -9,7 +9,6 @@ providers:
     env:
       - {name: GOOGLE_GENERATIVE_AI_API_KEY, value: "{key}"}
 env:
-  - {name: OPENCODE_CONFIG, value: $HOME/.cage/opencode.json}
   - {name: OPENCODE_DISABLE_AUTOUPDATE, value: "1"}
   - {name: OPENCODE_DISABLE_MODELS_FETCH, value: "1"}
   - {name: OPENCODE_DISABLE_SHARE, value: "1"}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
+	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/plan"
@@ -34,7 +36,7 @@ func (f *sandboxFlags) register(e *env, flags *pflag.FlagSet) {
 // settingsFlags adds the flags that win over the files.
 func settingsFlags(flags *pflag.FlagSet, o *spec.Options) {
 	flags.StringVar(&o.Base, "base", "", "branch, tag or commit (`ref`) to start from (default: the default branch)")
-	flags.StringVar(&o.Agent, "agent", "", "claude (default), codex, gemini, opencode, pi, copilot, none, or the `name` or file of a profile of yours; NAME@VERSION installs another version")
+	flags.StringVar(&o.Agent, "agent", "", strings.Replace(profile.Listed(), ",", " (default),", 1)+", none, or the `name` or file of a profile of yours; NAME@VERSION installs another version")
 	flags.StringArrayVar(&o.Args, "agent-arg", nil, "`argument` for the agent's command (repeatable)")
 	flags.StringVar(&o.Model, "model", "", "`name` of the model (default: the credential's, or the agent's own choice)")
 	flags.StringVar(&o.Provider, "provider", "", "`name` of the credential that the agent calls it with (default: the narrowest that it can use)")

@@ -12,6 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"cage.dev/cage/api/profile"
 	"cage.dev/cage/cli/internal/checkout"
 	"cage.dev/cage/cli/internal/hint"
 	"cage.dev/cage/cli/internal/project"
@@ -42,7 +43,7 @@ missing, and removes the sandbox. It checks the file that is there, if there is 
 		Args:    cobra.MatchAll(cobra.NoArgs, apart("dry-run", "check", "test")),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return initProject(cmd.Context(), e, f) },
 	}
-	cmd.Flags().StringVar(&f.agent, "agent", "", "claude, codex, gemini, opencode, pi, copilot or none (default: the one whose files the repository has, else claude)")
+	cmd.Flags().StringVar(&f.agent, "agent", "", profile.Listed()+" or none (default: the one whose files the repository has, else claude)")
 	cmd.Flags().BoolVar(&f.force, "force", false, "replace an existing file")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "print the file, and write nothing")
 	cmd.Flags().BoolVar(&f.check, "check", false, "run the tests in a sandbox, and print the rules that were missing")
@@ -54,7 +55,7 @@ missing, and removes the sandbox. It checks the file that is there, if there is 
 func initProject(ctx context.Context, e *env, f initFlags) error {
 	agent, known := spec.BuiltInAgent(f.agent)
 	if !known {
-		return hint.Usage(fmt.Errorf("unknown agent %q: choose claude, codex, gemini, opencode, pi, copilot or none", f.agent))
+		return hint.Usage(fmt.Errorf("unknown agent %q: choose %s or none", f.agent, profile.Listed()))
 	}
 	here, err := checkout.Locate(ctx, e.deps.Dir, e.repo)
 	switch {

@@ -98,7 +98,7 @@ func printList(e *env, sandboxes []cluster.Sandbox, asJSON bool) error {
 	}
 	rows := [][]string{{"BRANCH", "REPOSITORY", "STATE", "AGENT", "NOT PUSHED", "PR", "NETWORK", "REFUSALS", "AGE", "FOR", "TASK", "LAST WORDS", "TOKENS", "COST"}}
 	for i, item := range items {
-		state, pr := string(item.State), "-"
+		state, pr, used := string(item.State), "-", summary.Used(sandboxes[i].AgentSandbox)
 		if item.State == v1alpha1.PhaseFailed {
 			state += " (" + item.Reason + ")"
 		}
@@ -134,7 +134,7 @@ func printList(e *env, sandboxes []cluster.Sandbox, asJSON bool) error {
 		rows = append(rows, []string{
 			item.Branch, strings.TrimPrefix(item.Repo, "https://"), state, summary.Agent(item.Agent, 32), cmp.Or(summary.Unsaved(item.Agent), "-"),
 			pr, string(item.Network), strconv.FormatInt(item.Refusals, 10), duration.HumanDuration(time.Since(item.Created)), lasted, task, words,
-			summary.Used(sandboxes[i].AgentSandbox).Count(), summary.Used(sandboxes[i].AgentSandbox).Cost(),
+			used.Count(), used.Cost(),
 		})
 	}
 	return e.Out.Table(rows)

@@ -58,7 +58,7 @@ func (pl Planner) profile(agent string) (string, *profile.Profile, error) {
 		if name, builtIn := spec.BuiltInAgent(strings.TrimSuffix(strings.TrimSuffix(agent, "-code"), "-cli")); builtIn {
 			return string(name), nil, nil // As in claude-code, or one for which the user has no profile of their own.
 		}
-		return "", nil, hint.With(fmt.Errorf("unknown agent %q", agent), "choose claude, codex, gemini, opencode, pi, copilot or none, or write its profile to %s", path)
+		return "", nil, hint.With(fmt.Errorf("unknown agent %q", agent), "choose %s or none, or write its profile to %s", profile.Listed(), path)
 	} else if err != nil {
 		return "", nil, fmt.Errorf("--agent: %w", err)
 	}

@@ -9,6 +9,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
+	"cage.dev/cage/api/profile"
 	"cage.dev/cage/cli/internal/images"
 	"cage.dev/cage/config"
 )
@@ -59,7 +60,7 @@ func fileSchema() (schema, error) {
 	delete(agent, "task")
 	delete(agent, "profile") // It lists files to copy from the user's home folder.
 	name := agent["name"]
-	name.Description = "Name is claude, codex, gemini, opencode, pi, copilot, none, or the name of a profile of yours. Default: claude."
+	name.Description = "Name is " + profile.Listed() + ", none, or the name of a profile of yours. Default: claude."
 	agent["name"] = name
 	for _, list := range []string{"allow", "deny"} {
 		rule := s.Properties["network"].Properties[list].Items.Schema

@@ -125,7 +125,7 @@ func (d draft) render(left []string) []byte {
 # version counts only once you have read it and run "cage config accept".
 version: 1
 
-# claude, codex, gemini, opencode, pi, copilot or none. Its model's API and this repository need no rule.
+# ` + profile.Listed() + ` or none. Its model's API and this repository need no rule.
 `)
 	p.line("agent:")
 	p.line("  name: %s", scalar(string(d.agent)))

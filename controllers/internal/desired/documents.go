@@ -38,6 +38,9 @@ func (s Sandbox) Documents(p Policies) (Documents, error) {
 		EgressDigest:     policy.Digest(egress),
 		DispatcherDigest: policy.Digest(dispatcher),
 	}
+	for _, file := range p.Settings {
+		d.Session.Data[file.Path], session = file.Content, append(session, file.Content...)
+	}
 	d.Digest = policy.Digest(append([]byte(d.EgressDigest+d.DispatcherDigest), session...))
 	return d, nil
 }

@@ -59,6 +59,9 @@ func closeIfOversized(p *Policies) {
 	egress, _ := json.Marshal(p.Egress)         // Documents reports a failure.
 	dispatcher, _ := json.Marshal(p.Dispatcher)
 	session, _ := json.Marshal(p.Session)
+	for _, file := range p.Settings {
+		session = append(session, file.Content...)
+	}
 	if max(len(egress), len(dispatcher), len(session)) <= room {
 		return
 	}
@@ -66,6 +69,6 @@ func closeIfOversized(p *Policies) {
 	p.Egress.Allow, p.Egress.Deny, p.Egress.ModelAPIs, p.Egress.Credentials = nil, nil, nil, nil
 	p.Egress.Secrets, p.Dispatcher.Secrets = policy.Secrets{}, policy.Secrets{}
 	p.Dispatcher.ProtectedPaths, p.Dispatcher.UnprotectedPaths, p.Dispatcher.ReadRepos = nil, nil, nil
-	p.Dispatcher.Upstream, p.Session.Env, p.Session.Profile = repo.Repo{}, nil, nil
+	p.Dispatcher.Upstream, p.Session.Env, p.Session.Profile, p.Settings = repo.Repo{}, nil, nil, nil
 	p.Fault = fmt.Errorf("its rules, patterns, exceptions and credentials come to more than %d KiB; until that is fixed the sandbox can only read its repository", room>>10)
 }

@@ -13,6 +13,7 @@ import (
 
 	"cage.dev/cage/api/credential"
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/api/profile"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/session"
 	"cage.dev/cage/api/v1alpha1"
@@ -39,6 +40,8 @@ type Policies struct {
 	Egress     policy.Egress
 	Dispatcher policy.Dispatcher
 	Session    session.Session
+	// Settings are the agent's, and lie beside the session.
+	Settings []profile.File
 	// Fault says what in the spec cannot be honoured. The documents are safe all the
 	// same: a faulty grant is left out, and a faulty restriction closes the sandbox.
 	Fault error
@@ -136,7 +139,8 @@ func (s Sandbox) grantAgent(p *Policies, held []credential.Credential) (faults [
 	if err := s.Profile.Check(); err != nil {
 		return []error{fmt.Errorf("agent.profile: %w", err)}
 	}
-	made := s.Profile.With(s.choices(held, p.Egress))
+	made, settings := s.Profile.With(s.choices(held, p.Egress))
+	p.Settings = settings
 	p.Session.Agent, p.Session.Profile, p.Session.Env = string(s.Object.Spec.Agent.Name), made, slices.Clone(made.Env)
 	if !slices.ContainsFunc(held, func(c credential.Credential) bool { return c.Serves(s.Profile) && c.Swaps() != nil }) {
 		p.Session.MissingKey = cmp.Or(s.Object.Spec.Agent.Provider, s.Profile.Key())

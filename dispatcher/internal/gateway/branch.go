@@ -84,8 +84,17 @@ func (b *Base) MergingLabel(p hostapi.Pull) string {
 	return p.Labels[i].Name
 }
 
-// CheckPulls refuses a push of these commits that would amount to a merge, by what every host with an API can tell.
-func (b *Base) CheckPulls(ctx context.Context, branch Branch, added []wire.ID) error {
+// CheckBranch asks about the branch, and returns it unless the checks that all git hosts share refuse the push.
+func (b *Base) CheckBranch(ctx context.Context, added []wire.ID) (Branch, error) {
+	branch, err := b.AskAboutBranch(ctx)
+	if err != nil {
+		return Branch{}, err
+	}
+	return branch, b.checkPulls(ctx, branch, added)
+}
+
+// checkPulls refuses a push of these commits that would amount to a merge, by what every host with an API can tell.
+func (b *Base) checkPulls(ctx context.Context, branch Branch, added []wire.ID) error {
 	if branch.Repo.DefaultBranch == b.Policy.Branch {
 		return b.refusePush(rule.DefaultBranch, "it is the repository's default branch", elsewhere)
 	}

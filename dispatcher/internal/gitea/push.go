@@ -13,11 +13,8 @@ import (
 // CheckPush asks Gitea whether a push that adds these commits to the sandbox's branch would amount to a
 // merge. It returns a *refusal.Error if so, and another error if it cannot tell.
 func (g Gateway) CheckPush(ctx context.Context, added []wire.ID) error {
-	branch, err := g.AskAboutBranch(ctx)
+	branch, err := g.CheckBranch(ctx, added)
 	if err != nil {
-		return err
-	}
-	if err := g.CheckPulls(ctx, branch, added); err != nil {
 		return err
 	}
 	for _, p := range branch.Open {

@@ -20,11 +20,8 @@ import (
 // merge. It returns a *refusal.Error if so, and another error if it cannot tell.
 // The caller writes the audit line.
 func (g Gateway) CheckPush(ctx context.Context, added []wire.ID) error {
-	branch, err := g.AskAboutBranch(ctx)
+	branch, err := g.CheckBranch(ctx, added)
 	if err != nil {
-		return err
-	}
-	if err := g.CheckPulls(ctx, branch, added); err != nil {
 		return err
 	}
 	if armed, err := g.armed(ctx, branch); err != nil {

@@ -50,6 +50,14 @@ func (r *Reply) whole() bool {
 	return !r.Framed && len(start) > 0 && (start[0] == '{' || start[0] == '[')
 }
 
+// Malformed reports whether the reply is neither JSON nor a stream of events.
+func (r *Reply) Malformed() bool {
+	if r.whole() {
+		return len(r.kept) <= maxReply && !json.Valid(r.kept)
+	}
+	return r.first == nil && len(r.events()) == 0
+}
+
 // events returns those that are complete, as parts of kept.
 func (r *Reply) events() (events [][]byte) {
 	events = make([][]byte, 0, 64)

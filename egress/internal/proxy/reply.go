@@ -93,7 +93,8 @@ func (b *replyBody) WriteTo(w io.Writer) (int64, error) {
 	for {
 		n, err := b.Read(buffer[:])
 		if call := b.exchange.call; call != nil && (err != nil || total+int64(n) == b.reply.ContentLength) {
-			call.end() // Before the client can see that it has.
+			call.cut = err != nil && err != io.EOF //nolint:errorlint // Only the bare EOF is a clean end.
+			call.end()                             // Before the client can see that it has.
 		}
 		if n > 0 {
 			if _, writeErr := w.Write(buffer[:n]); writeErr != nil {

@@ -27,7 +27,9 @@ type modelCall struct {
 	// sent says that the provider has the request, and declined that it has turned that down.
 	sent     atomic.Bool
 	declined bool
-	end      func()
+	// cut says that the provider has broken its reply off.
+	cut bool
+	end func()
 }
 
 // Usage returns the totals of the sandbox's model calls.
@@ -77,16 +79,17 @@ func (x *exchange) beginModelCall(ctx context.Context) error {
 		}
 		used, rate := x.call.Used(asked, time.Since(began))
 		used.Model = p.Prices.Name(asked.Model, used.Model, cmp.Or(local, rate), used.Prompt())
-		record(&used)
+		if record(&used); used.Estimated > 0 && ctx.Err() == nil && x.replying && (x.call.cut || x.call.Malformed()) {
+			why := "the model's last reply " + map[bool]string{true: "was cut off", false: "is malformed"}[x.call.cut]
+			x.server.noteTrouble(&report.ModelTrouble{State: report.AgentFailed, Reason: why})
+		}
 	})}
 	return nil
 }
 
 // ownToken reports whether the request carries a token of the user's for other things, and no model's key.
 func (x *exchange) ownToken() bool {
-	return len(x.swaps) > 0 && !slices.ContainsFunc(x.swaps, func(s rules.Swap) bool {
-		return policy.Provider(s.Credential.Name).Known() || s.Credential.ForModel
-	})
+	return len(x.swaps) > 0 && !slices.ContainsFunc(x.swaps, func(s rules.Swap) bool { return s.Credential.IsModelKey() })
 }
 
 // traced tells the call once the provider has its request.

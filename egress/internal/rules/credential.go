@@ -95,7 +95,7 @@ func inScope(c policy.Credential, r Request) bool {
 // A model's key does not count: only a call to a listed model API is checked and counted.
 func onCredentialRoute(p *policy.Egress, r Request) bool {
 	return r.Port == DefaultPort(true) && slices.ContainsFunc(p.Credentials, func(c policy.Credential) bool {
-		return slices.Contains(r.Credentials, c.Name) && !policy.Provider(c.Name).Known() && !c.ForModel && inScope(c, r)
+		return slices.Contains(r.Credentials, c.Name) && !c.IsModelKey() && inScope(c, r)
 	})
 }
 
