@@ -140,6 +140,12 @@ func TestAChatGPTLoginIsRenewedOutside(t *testing.T) {
 		}
 		return nil
 	})
+	b.eventually(func() error {
+		if said := b.sh("M=late; %s", call).Output(); !strings.Contains(said, "credential.expired") {
+			return fmt.Errorf("a call gets %s", said)
+		}
+		return nil
+	})
 	b.fails(b.cage("run", "hello"), "cage auth set chatgpt")
 }
 

@@ -68,7 +68,7 @@ func (c Credential) checkDocument() error {
 	return nil
 }
 
-// Swaps returns the credential as the egress holds it: once for each header in which it may go, and never before it has a token.
+// Swaps returns the credential as the egress holds it: once for each header in which it may go, and not while it waits for its first token.
 func (c Credential) Swaps() (swaps []policy.Credential) {
 	swap := policy.Credential{Name: c.Name, Placeholder: c.Placeholder(), Value: c.Value, Hosts: c.Hosts, Routes: c.Routes, ExpiresAt: c.ExpiresAt}
 	headers := []string{c.Header}
@@ -82,6 +82,9 @@ func (c Credential) Swaps() (swaps []policy.Credential) {
 	case c.Renewed():
 		swap.Value, swap.Login = c.Access.Token, policy.Digest([]byte(cmp.Or(d.ClientID, c.Value)))
 		endAt(c.Access.Expires)
+		if swap.Value == "" && c.Access.Failure != "" { // The egress then says that it has expired, and sends nothing.
+			swap.Value, swap.ExpiresAt = swap.Login, time.Unix(1, 0).UTC()
+		}
 	case provider == Bedrock && d.AccessKeyID != "":
 		swap.Value, swap.Login, swap.AWS = d.SecretAccessKey, c.SecretName(), &policy.AWSKey{ID: d.AccessKeyID, SessionToken: d.SessionToken, Region: c.Endpoint.Region}
 		endAt(d.Expiration)
