@@ -51,8 +51,7 @@ type token struct {
 // Token returns one with at least half of its life left, so that it outlasts any push that begins with it.
 // If no new one can be had, it returns the cause, and the last one for as long as that is good.
 func (m *Minter) Token(ctx context.Context, r Request) (string, error) {
-	kept, _ := m.tokens.LoadOrStore(policy.Digest(fmt.Append(nil, r)), &token{})
-	t := kept.(*token)
+	t := m.tokenFor(r)
 	t.Lock()
 	defer t.Unlock()
 	if now := time.Now().Round(0); !now.Before(t.renewAt) { // By the wall clock, which goes on while a laptop sleeps.
@@ -64,6 +63,19 @@ func (m *Minter) Token(ctx context.Context, r Request) (string, error) {
 		}
 	}
 	return t.value, t.err
+}
+
+// RenewAt returns when Token next mints one.
+func (m *Minter) RenewAt(r Request) time.Time {
+	t := m.tokenFor(r)
+	t.Lock()
+	defer t.Unlock()
+	return t.renewAt
+}
+
+func (m *Minter) tokenFor(r Request) *token {
+	kept, _ := m.tokens.LoadOrStore(policy.Digest(fmt.Append(nil, r)), &token{})
+	return kept.(*token)
 }
 
 // Check reports whether GitHub knows the App by that key.

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/protected"
@@ -21,6 +23,26 @@ const expiryGrace = time.Minute
 // answers returns the approvals that hold now, of the sandbox and of its repository.
 func (s Sandbox) answers(stored Stored) []v1alpha1.Approval {
 	return slices.DeleteFunc(slices.Concat(s.Object.Spec.Approvals, stored.Approvals), func(a v1alpha1.Approval) bool { return !a.Holds(stored.Now) })
+}
+
+// Turns returns the times at which a lease, a rule or an approval begins or ends.
+func (s Sandbox) Turns(stored Stored) (turns []time.Time) {
+	add := func(t *metav1.Time) {
+		if t != nil {
+			turns = append(turns, t.Time)
+		}
+	}
+	for _, a := range s.answers(stored) {
+		add(a.ExpiresAt)
+	}
+	for _, rule := range slices.Concat(s.Object.Spec.Network.Allow, s.Object.Spec.Network.Deny) {
+		add(rule.StartsAt)
+		add(rule.ExpiresAt)
+	}
+	for _, lease := range s.Object.Spec.Leases {
+		add(&lease.ExpiresAt)
+	}
+	return turns
 }
 
 func denies(answers []v1alpha1.Approval, g approval.Grant) bool {

@@ -60,7 +60,7 @@ func Report(ctx context.Context, address string, id identity.Identity) (report.R
 	return r, nil
 }
 
-// Follow calls changed whenever the report has news of the agent, until the pod or ctx ends.
+// Follow calls changed whenever the report has news, until the pod or ctx ends.
 func Follow(ctx context.Context, address string, id identity.Identity, changed func()) {
 	body, err := get(ctx, address, report.ChangesPath, id)
 	if err != nil {

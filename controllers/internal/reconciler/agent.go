@@ -24,19 +24,23 @@ func stopping(sb *v1alpha1.AgentSandbox) bool {
 	return !leased && (sb.Spec.Suspended || sb.Asleep() || fillEnded(sb) || (sb.Stopped() && time.Since(sb.Status.Agent.Since.Time) > linger))
 }
 
+// idleLimit is 0 for none.
+func idleLimit(sb *v1alpha1.AgentSandbox) time.Duration {
+	if t := sb.Spec.Agent.Task; t != nil && t.StopBetweenRounds {
+		return linger
+	}
+	if limit, err := time.ParseDuration(sb.Spec.IdleTimeout); err == nil { // The schema lets it be only absent.
+		return limit
+	}
+	return v1alpha1.DefaultIdleTimeout
+}
+
 // writeIdleStop stops a sandbox that has been idle for too long. By lying, an agent can only keep or lose its own pod.
 func (o observation) writeIdleStop(sb *v1alpha1.AgentSandbox) {
 	if !sb.Asleep() {
 		sb.Status.IdleStop = nil
 	}
-	limit, err := time.ParseDuration(sb.Spec.IdleTimeout)
-	if err != nil { // The schema lets it be only absent.
-		limit = v1alpha1.DefaultIdleTimeout
-	}
-	if t := sb.Spec.Agent.Task; t != nil && t.StopBetweenRounds {
-		limit = linger
-	}
-	if limit > 0 && o.facts().Idle >= limit && !sb.Stopped() {
+	if limit := idleLimit(sb); limit > 0 && o.facts().Idle >= limit && !sb.Stopped() {
 		sb.Status.IdleStop = &v1alpha1.IdleStop{Time: metav1.Now().Rfc3339Copy(), Wake: sb.Spec.Wake}
 	}
 }

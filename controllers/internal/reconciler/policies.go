@@ -32,6 +32,8 @@ type storedPolicies struct {
 	// verdict says what these policies make of a request.
 	verdict func(approval.Grant) approval.State
 	forge   forgeAccess
+	// turns are the times at which they would come out otherwise.
+	turns []time.Time
 }
 
 func (r *Reconciler) ensurePolicies(ctx context.Context, s desired.Sandbox) (storedPolicies, error) {
@@ -40,10 +42,12 @@ func (r *Reconciler) ensurePolicies(ctx context.Context, s desired.Sandbox) (sto
 		return storedPolicies{}, err
 	}
 	policies := s.Policies(stored)
+	turns := s.Turns(stored)
 	var mintErr error
 	if key := s.AppKey(stored); key != "" && (!stopping(s.Object) || task.Live(s.Object, time.Now())) {
-		stored.Minted, mintErr = r.minter.Token(ctx, appRequest(policies.Dispatcher, key))
-		policies = s.Policies(stored)
+		request := appRequest(policies.Dispatcher, key)
+		stored.Minted, mintErr = r.minter.Token(ctx, request)
+		policies, turns = s.Policies(stored), append(turns, r.minter.RenewAt(request))
 	}
 	docs, err := s.Documents(policies)
 	if err != nil {
@@ -67,7 +71,7 @@ func (r *Reconciler) ensurePolicies(ctx context.Context, s desired.Sandbox) (sto
 	writeUnreadable(s, stored.Unreadable)
 	s.Object.Status.Rules = policies.Session.Rules
 	forge := forgeAccess{policies.Dispatcher, s.Object.Namespace + "/" + policies.Credential, mintErr, s.Unable(policies)}
-	return storedPolicies{Documents: docs, identity: stored.Identity, fault: policies.Fault, verdict: s.Judge(stored), forge: forge}, nil
+	return storedPolicies{Documents: docs, identity: stored.Identity, fault: policies.Fault, verdict: s.Judge(stored), forge: forge, turns: turns}, nil
 }
 
 // writeUnreadable names the Secrets that may be meant for s, and cannot be read.

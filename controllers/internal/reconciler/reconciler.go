@@ -140,7 +140,7 @@ func (r *Reconciler) converge(ctx context.Context, sb *v1alpha1.AgentSandbox) (o
 		r.observePod(ctx, &seen, stored, claims)
 	}
 	if seen.verdict, seen.forge = stored.verdict, &stored.forge; seen.report != nil {
-		r.follow(sb, seen.pod, stored.identity)
+		seen.quiet = r.follow(sb, seen.pod, stored.identity) && !seen.outdated && nothingDue(sb, seen.facts().Idle, stored.turns)
 	}
 	if stored.fault != nil {
 		seen.invalid(stored.fault)

@@ -43,24 +43,25 @@ func (c counted) RoundTrip(r *http.Request) (*http.Response, error) {
 // fleet is many sandboxes in one namespace.
 type fleet struct {
 	namespace string
+	announces bool
 	requests  atomic.Int64
 	// looks counts how often each sandbox's status port was read.
 	looks []atomic.Int64
 }
 
-// launch makes n sandboxes, plays their kubelet, and returns when all are ready. Their agents are in state.
-func launch(ctx context.Context, namespace string, n int, state report.AgentState) (*fleet, error) {
-	f := &fleet{namespace: namespace, looks: make([]atomic.Int64, n)}
+// launch makes n sandboxes, plays their kubelet, and returns when all are ready.
+func launch(ctx context.Context, namespace string, n int, announces bool) (*fleet, error) {
+	f := &fleet{namespace: namespace, announces: announces, looks: make([]atomic.Int64, n)}
 	requests.Store(namespace, &f.requests)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
 	for i := range n {
-		group.Go(func() error { return f.start(ctx, i, state) })
+		group.Go(func() error { return f.start(ctx, i) })
 	}
 	return f, group.Wait()
 }
 
-func (f *fleet) start(ctx context.Context, i int, state report.AgentState) error {
+func (f *fleet) start(ctx context.Context, i int) error {
 	await := func(obj client.Object, name string, done func() bool) error {
 		return wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, 2*time.Minute, false, func(ctx context.Context) (bool, error) {
 			err := admin.Get(ctx, client.ObjectKey{Namespace: f.namespace, Name: name}, obj)
@@ -82,11 +83,14 @@ func (f *fleet) start(ctx context.Context, i int, state report.AgentState) error
 		return err
 	}
 	answer := healthy(pod)
-	answer.Facts = &report.Facts{State: state}
+	answer.Facts = &report.Facts{State: report.AgentIdle}
 	answer.Egress.Shortages = []report.Shortage{{Resource: report.Disk, Since: time.Now(), Ongoing: true}}
 	answer.Dispatcher.LastPush = &report.Push{Commit: "abc", Time: time.Now()}
 	patch := client.MergeFrom(pod.DeepCopy())
 	pod.Status = running(pod, true, func() report.Report { f.looks[i].Add(1); return answer })
+	if f.announces {
+		announcing.Store(pod.Status.PodIP, true)
+	}
 	if err := admin.Status().Patch(ctx, pod, patch); err != nil {
 		return err
 	}
@@ -125,7 +129,7 @@ func (f *fleet) rest(ctx context.Context, looks int64) (int64, error) {
 
 func TestAtRestTheOperatorAsksTheAPIServerNothing(t *testing.T) {
 	f := newFixture(t)
-	all, err := launch(t.Context(), f.namespace.Name, 5, report.AgentWorking) // It is looked at each second.
+	all, err := launch(t.Context(), f.namespace.Name, 5, false)
 	f.must(err)
 	if all.requests.Load() == 0 {
 		t.Fatal("the requests that made the sandboxes were not counted")
@@ -137,6 +141,28 @@ func TestAtRestTheOperatorAsksTheAPIServerNothing(t *testing.T) {
 		}
 		return err
 	})
+}
+
+func TestWhatKeepsASandboxFromResting(t *testing.T) {
+	in := func(d time.Duration) []time.Time { return []time.Time{time.Now().Add(d)} }
+	for name, tt := range map[string]struct {
+		spec  v1alpha1.AgentSandboxSpec
+		idle  time.Duration
+		turns []time.Time
+		rests bool
+	}{
+		"nothing":                      {rests: true},
+		"a rule that ends tomorrow":    {turns: in(24 * time.Hour), rests: true},
+		"a rule that ended yesterday":  {turns: in(-24 * time.Hour), rests: true},
+		"a rule that ends in a moment": {turns: in(restLook)},
+		"the idle limit":               {idle: v1alpha1.DefaultIdleTimeout - restLook},
+		"no idle limit":                {spec: v1alpha1.AgentSandboxSpec{IdleTimeout: "0s"}, idle: 99 * time.Hour, rests: true},
+		"a stop after the run":         {spec: v1alpha1.AgentSandboxSpec{Agent: v1alpha1.Agent{StopAfterRun: "a"}}},
+	} {
+		if got := nothingDue(&v1alpha1.AgentSandbox{Spec: tt.spec}, tt.idle, tt.turns); got != tt.rests {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
 }
 
 // BenchmarkConverge times sandboxes from their creation, 16 at a time, until all are ready. The
@@ -164,16 +190,16 @@ func BenchmarkConverge(b *testing.B) {
 			}
 			heapBefore, cpuBefore := heap(), cpu()
 			b.ResetTimer()
-			all, err := launch(ctx, namespace.Name, n, report.AgentIdle)
+			all, err := launch(ctx, namespace.Name, n, true)
 			b.StopTimer()
 			b.ReportMetric(1000*b.Elapsed().Seconds()/float64(n), "ms/sandbox")
 			b.ReportMetric(1000*(cpu()-cpuBefore)/float64(n), "cpu-ms/sandbox")
-			_, settleErr := all.rest(ctx, 1)
+			time.Sleep(5 * time.Second) // For the last events of the start.
 			began, cpuBefore := time.Now(), cpu()
-			made, restErr := all.rest(ctx, 3)
+			made, restErr := all.rest(ctx, 2)
 			b.ReportMetric(100*(cpu()-cpuBefore)/time.Since(began).Seconds(), "%core-at-rest")
 			b.ReportMetric((heap()-heapBefore)/1024/float64(n), "heap-KiB/sandbox")
-			if err := errors.Join(err, settleErr, restErr); err != nil || made > 0 {
+			if err := errors.Join(err, restErr); err != nil || made > 0 {
 				b.Fatalf("%d requests at rest; %v", made, err)
 			}
 			stopOperator()

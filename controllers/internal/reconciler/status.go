@@ -39,6 +39,8 @@ type observation struct {
 	readiness
 	pod      *corev1.Pod
 	outdated bool
+	// quiet says that the pod would announce any news, and that time alone will bring none soon.
+	quiet bool
 	// report is set when both sidecars answered.
 	report     *report.Report
 	enforced   metav1.Condition
@@ -64,8 +66,8 @@ func (o *observation) invalid(fault error) {
 	}
 }
 
-// nextLook is when to look again. The status port announces only news of the agent, so the rest is polled:
-// fast while someone is likely to be waiting, and slowly at rest.
+// nextLook is when to look again. The status port announces news of the agent at once and the rest
+// within seconds, so it is polled while someone is likely to be waiting.
 func (o observation) nextLook() time.Duration {
 	switch {
 	case o.phase == v1alpha1.PhaseSuspended:
@@ -78,6 +80,8 @@ func (o observation) nextLook() time.Duration {
 		return 300 * time.Millisecond
 	case o.phase == v1alpha1.PhaseFailed, o.repository.Access != report.Reachable:
 		return 2 * time.Second
+	case o.quiet:
+		return restLook
 	}
 	return 5 * time.Second
 }

@@ -107,7 +107,7 @@ func restartOperator(s settings.Settings) error {
 	offline := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return nil, errors.New("there is no git host")
 	}}
-	r := &Reconciler{Settings: s, Report: askSidecars, Follow: func(context.Context, string, identity.Identity, func()) {}, Transport: offline}
+	r := &Reconciler{Settings: s, Report: askSidecars, Follow: followSidecars, Transport: offline}
 	if err := r.Register(context.Background(), mgr); err != nil {
 		return err
 	}
@@ -121,6 +121,17 @@ func restartOperator(s settings.Settings) error {
 		}
 	}()
 	return nil
+}
+
+// announcing has the addresses of the sidecars that can be followed. They never have news.
+var announcing sync.Map
+
+func followSidecars(ctx context.Context, address string, _ identity.Identity, changed func()) {
+	ip, _, _ := net.SplitHostPort(address)
+	if _, ok := announcing.Load(ip); ok {
+		changed()
+		<-ctx.Done()
+	}
 }
 
 func askSidecars(_ context.Context, address string, _ identity.Identity) (report.Report, error) {

@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"reflect"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -30,6 +31,8 @@ const (
 	maxReport         = 1 << 20
 	// changePause bounds how much work an agent can make for the operator.
 	changePause = 250 * time.Millisecond
+	// lookPause is how often the report is compared with the last, for the changes that nobody announces.
+	lookPause = 4 * time.Second
 )
 
 // Egress is the proxy, as the status port sees it.
@@ -95,26 +98,42 @@ func (h handler) authenticated(next http.Handler) http.Handler {
 func (h handler) serveReport(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	asker, _ := netip.ParseAddrPort(r.RemoteAddr) // The server sets it.
-	_ = json.NewEncoder(w).Encode(report.Report{  // It fails if the operator has gone.
-		Version: report.Version, Dispatcher: h.askDispatcher(r.Context()), Egress: h.egress.Report(),
-		Allowance: h.egress.Allowance(), Facts: h.egress.Facts(asker.Addr().Unmap()), Counters: h.egress.Counters(),
-		Model: h.egress.ModelTrouble(), Usage: h.egress.Usage(),
-	})
+	state := h.report(r.Context(), asker.Addr().Unmap())
+	state.Counters = h.egress.Counters()
+	_ = json.NewEncoder(w).Encode(state) // It fails if the operator has gone.
+}
+
+func (h handler) report(ctx context.Context, asker netip.Addr) report.Report {
+	return report.Report{
+		Version: report.Version, Dispatcher: h.askDispatcher(ctx), Egress: h.egress.Report(),
+		Allowance: h.egress.Allowance(), Facts: h.egress.Facts(asker), Model: h.egress.ModelTrouble(), Usage: h.egress.Usage(),
+	}
 }
 
 // serveChanges writes a line at once, and after each change.
 func (h handler) serveChanges(w http.ResponseWriter, r *http.Request) {
-	control := http.NewResponseController(w)
-	for control.SetReadDeadline(time.Time{}) == nil && control.SetWriteDeadline(time.Now().Add(timeout)) == nil {
+	look := func() report.Report {
+		state := h.report(r.Context(), netip.Addr{})
+		state.Facts = nil // Their changes are announced, but for the idle time, which is none.
+		return state
+	}
+	control, looks := http.NewResponseController(w), time.Tick(lookPause)
+	for told := look(); control.SetReadDeadline(time.Time{}) == nil && control.SetWriteDeadline(time.Now().Add(timeout)) == nil; {
 		changed := h.egress.Changed()
 		if _, err := io.WriteString(w, "\n"); err != nil || control.Flush() != nil {
 			return
 		}
 		time.Sleep(changePause)
-		select {
-		case <-changed:
-		case <-r.Context().Done():
-			return
+		for news := false; !news; {
+			select {
+			case <-changed:
+				news = true
+			case <-looks:
+				now := look()
+				told, news = now, !reflect.DeepEqual(told, now)
+			case <-r.Context().Done():
+				return
+			}
 		}
 	}
 }

@@ -66,7 +66,17 @@ func TestStatusPort(t *testing.T) {
 		}
 	}
 
+	request, _ := http.NewRequest(http.MethodGet, "https://"+listener.Addr().String()+report.ChangesPath, nil)
+	request.Header.Set("Authorization", "Bearer token")
+	changes, err := client.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer changes.Body.Close()
 	for _, want := range []*report.Dispatcher{part, nil} {
+		if _, err := changes.Body.Read(make([]byte, 1)); err != nil { // Nobody announces that the dispatcher has gone.
+			t.Fatal(err)
+		}
 		var got report.Report
 		_, text := get(report.Path, "Bearer token")
 		err := json.Unmarshal([]byte(text), &got)
