@@ -83,7 +83,8 @@ test-promises: tools bin/e2e.test ## Test the promises and the limits on the VM 
 
 bench: cluster-tools build ## Measure cage beside its peers, into bin/bench.json; ROWS='requests push' picks some
 	@hack/setup.sh bench
-	@go test -c -o bin/scan.test ./egress/scan
+	@go test -c -o bin/ ./egress/scan ./controllers/internal/reconciler
+	@go build -buildvcs=false -o bin/ ./dispatcher/internal/gate/scanfiles
 	@$(ROOT_ENV) bin/cage-bench $(ROWS)
 
 soak: cluster-tools build ## Check that the egress does not grow under a light load; FOR=10m sets the length

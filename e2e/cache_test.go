@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"cage.dev/cage/e2e/rig"
 	"cage.dev/cage/e2e/world/forge"
 	"cage.dev/cage/e2e/world/sites"
 )
@@ -76,4 +77,34 @@ func TestTheSecondBranchStartsWarm(t *testing.T) {
 		b.lacks(b.ok(b.kubectl("get", "pvc", "-l", "cage.dev/role=cache", "-o", "jsonpath={..annotations}")), b.repo)
 		second.do("npm test")
 	})
+}
+
+func TestARepositoryIsDownloadedOnce(t *testing.T) {
+	b := newRepo(t)
+	var text strings.Builder
+	for range 40_000 {
+		text.WriteString(mark() + "\n")
+	}
+	b.colleague("main", "words.txt", text.String())
+	served := func() int64 {
+		storage, err := b.World.Storage(b.repo)
+		b.must(err)
+		return storage.Served
+	}
+	b.create()
+	once := served()
+	// An agent has no way to the mirror, whatever it does to its own copy or tries to push.
+	b.commit("leak.txt", rig.FakeKey())
+	refused := b.do("git rev-parse HEAD")
+	b.refused("secret.found", "git push")
+	b.do("truncate -s 99 .git/objects/pack/*.pack")
+	tip := b.colleague("main", "news.txt", "news")
+
+	second := b.on("second").create()
+	second.same("its commit", second.do("git fsck --full; ! git cat-file -e %s 2>/dev/null; git rev-parse HEAD", refused), tip)
+	second.commit("work.txt", "a")
+	second.lands("git push")
+	if size := int64(text.Len()); once < size/2 || served() > size {
+		b.Errorf("of %d bytes of text, one sandbox has fetched %d, and two %d", size, once, served())
+	}
 }

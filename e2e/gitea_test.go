@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"net/http"
 	"os"
@@ -43,6 +44,20 @@ func TestOnARealGitea(t *testing.T) {
 		failing, _ := b.verify()
 		b.same("what fails", failing, "[]")
 		b.lacks(b.do("env; cat .git/config; find ~ -type f -size -9M -print0 | xargs -0 cat"), owner.token)
+	})
+	b.run("LFS", func(b box) {
+		content, key := mark(), rig.FakeKey()
+		stored := func(text string) bool {
+			answer := b.do(`curl -s -H 'Content-Type: application/vnd.git-lfs+json' %s.git/info/lfs/objects/batch \
+				-d '{"operation": "download", "objects": [{"oid": "%x", "size": %d}]}'`, b.url(), sha256.Sum256([]byte(text)), len(text))
+			return strings.Contains(answer, `"href"`)
+		}
+		const add = "printf %%s %s >a.dat; git add .gitattributes a.dat; git commit -qm Add; git push -q"
+		b.do("git lfs track '*.dat'; "+add, content)
+		b.same("the file", as(b, "owner").call("GET R/media/a.dat?ref="+b.branch, ""), content)
+		b.fails(b.sh(add, key), "secret.found")
+		b.same("what Gitea has of the two", []bool{stored(content), stored(key)}, []bool{true, false})
+		b.do("git reset -q --hard HEAD^")
 	})
 	b.run("another private repository", func(b box) {
 		secret := mark()

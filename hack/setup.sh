@@ -9,7 +9,7 @@
 #   local    that, and what the local driver needs
 #   unit     what `make test-unit` needs
 #   cluster  local and unit
-#   bench    the proxies that `make bench` compares cage with
+#   bench    the proxies and scanners that `make bench` compares cage with, and source to scan
 #   race     a C compiler, for the race detector
 #   lint     golangci-lint, ShellCheck and actionlint
 #   browser  Chromium, for the test of "cage report"
@@ -290,6 +290,36 @@ peers() {
 	link peers "$cached"
 }
 
+# sources unpacks ordinary source in six languages, for the count of false alarms.
+sources() {
+	local cached=$cache/sources-debian package
+	if [[ ! -d $cached ]]; then
+		say "unpacking source code from Debian"
+		mkdir "$scratch/sources"
+		(cd "$scratch/sources" && quietly apt-get download rust-src python3-django python3-sqlalchemy ruby-activerecord ruby-actionpack ruby-rubygems \
+			php-twig php-symfony-http-kernel php-symfony-security-core php-guzzlehttp-guzzle libjs-jquery-ui libjs-bootstrap5 libjs-pdf node-lodash libcurl4-doc libssl-dev) ||
+			die "cannot download the source code"
+		for package in "$scratch"/sources/*.deb; do dpkg-deb --extract "$package" "$cached.new"; done
+		rm -rf "$cached.new"/usr/src/rustc-*/{src,compiler,tests,vendor} # The libraries are enough.
+		mv -T "$cached.new" "$cached"
+	fi
+	link sources "$cached"
+}
+
+# scanner NAME MODULE VERSION builds a peer from its makers' module, whose go.mod may replace others.
+scanner() {
+	local cached=$cache/$1-$3 source
+	source=$(cd "$scratch" && go mod download -json "$2@$3" | sed -n 's/.*"Dir": "\(.*\)",/\1/p')
+	[[ -d $source ]] || die "cannot download $1"
+	if [[ ! -e $cached ]]; then
+		say "building $1, which takes minutes"
+		quietly go build -C "$source" -buildvcs=false -ldflags '-s -w' -o "$cached.new" . || die "cannot build $1"
+		mv -T "$cached.new" "$cached"
+	fi
+	link "$1" "$cached"
+	link "$1-source" "$source"
+}
+
 readonly known='build, images, local, unit, cluster, bench, race, lint, browser, vagrant or vm'
 groups=' '
 (($# > 0)) || die "name at least one group: $known"
@@ -319,4 +349,9 @@ conda_tools
 debian_tools
 if wants unit; then github_files; fi
 if wants local && wants unit && [[ ! -e $links/micromamba ]]; then find_mamba && link micromamba "$(realpath "$program")"; fi # For e2e/toolchains.
-if wants bench; then peers; fi
+if wants bench; then
+	peers
+	sources
+	scanner gitleaks github.com/zricethezav/gitleaks/v8 v8.30.1
+	scanner trufflehog github.com/trufflesecurity/trufflehog/v3 v3.97.0
+fi

@@ -247,8 +247,13 @@ func TestSetupUnpacksThePeersAndInstallsNeither(t *testing.T) {
 		*squid* | *mitmproxy*) exit 1 ;;
 		esac`)
 	m.program("dpkg-deb", `mkdir -p "$3"; echo unpacked >"$3/${2##*/}"`)
+	m.program("go", `case $1 in
+		mod) printf '\t"Dir": "%s",\n' "$HOME" ;;
+		build) while [ "$1" != -o ]; do shift; done; echo built >"$2" ;;
+		esac`)
 	m.succeeds("bench")
 	m.wantTools(map[string]string{
+		"gitleaks": "built", "trufflehog": "built", "sources/rust-src.deb": "unpacked",
 		"peers/squid-openssl.deb": "unpacked", "peers/mitmproxy.deb": "unpacked", "peers/libecap3.deb": "unpacked", "peers/perl.deb": "",
 	})
 	if out := m.succeeds("bench"); out != "" {

@@ -4,6 +4,7 @@ package audit
 const (
 	RuleOwnBranch       = "git.own-branch"
 	RuleNewBranch       = "git.new-branch"
+	RuleLFSUpload       = "git.lfs-scanned"
 	RuleGitHubWrite     = "github.write"
 	RuleGitHubNotListed = "github.not-listed"
 	RuleCommandDenied   = "command.denied"
@@ -19,5 +20,5 @@ const RuleAllowance = "network.allowance"
 
 // Routine reports whether r is of a request that went on unchanged, and changed nothing on the git host.
 func (r Record) Routine() bool {
-	return r.Verdict == Allowed && r.Rule != RuleOwnBranch && r.Rule != RuleNewBranch && r.Rule != RuleGitHubWrite
+	return r.Verdict == Allowed && r.Rule != RuleOwnBranch && r.Rule != RuleNewBranch && r.Rule != RuleLFSUpload && r.Rule != RuleGitHubWrite
 }

@@ -72,7 +72,7 @@
     - {name: git.credential, means: "The token is missing or rejected, or does not see the repository.", remedy: "`cage auth set github`, or `--git` for another host."}
     - {name: git.upstream, means: "The git host itself refused, or did not answer.", remedy: "Read its message, and try again."}
     - {name: git.failed, means: "The push failed inside the dispatcher, such as on a full volume.", remedy: "Free space, and push again."}
-    - {name: git.lfs-upload, means: "An LFS upload, which cannot be scanned.", remedy: "Add the file yourself."}
+    - {name: git.lfs-upload, means: "An LFS upload to another repository, or from a read-only sandbox.", remedy: "Add the file yourself."}
     - {name: git.lfs-lock, means: "An LFS lock.", remedy: "None is needed: git-lfs goes on without it."}
     - {name: forge.write, means: "Any other request to the git host that is not a read.", remedy: "Do it yourself."}
     - {name: forge.host, means: "The git host, on another port than the repository's.", remedy: "Use the repository's own address."}
@@ -84,6 +84,7 @@
     - {name: git.read-repo, means: "A fetch of one in `git.readRepos`."}
     - {name: git.own-branch, means: "A push that was sent."}
     - {name: git.new-branch, means: "The branch was made at its base."}
+    - {name: git.lfs-scanned, means: "An LFS object that passed the scan."}
     - {name: git.dry-run, means: "A dry run that would have been sent."}
     - {name: forge.anonymous-read, means: "A read without the token."}
 

@@ -54,6 +54,10 @@ const (
 	ReportSocket = SocketDir + "/report.sock"
 	// StateDir outlives the pod. Each sidecar has its own.
 	StateDir = "/var/lib/cage"
+	// MirrorName, in the dispatcher's StateDir, is its copy of the repository.
+	MirrorName = "mirror-v1.git"
+	// ShareableName, in a mirror, has the time of its first download, for as long as it holds that repository alone.
+	ShareableName = "shareable"
 	// ScratchDir is on disk, and each container has its own. A sidecar's lasts as long as the pod; the agent's outlives the sandbox.
 	ScratchDir = "/tmp"
 )

@@ -134,3 +134,13 @@ func ForgeHosts(r repo.Repo) []string {
 func OnForge(forgeHosts []string, pattern string) bool {
 	return Overlaps(pattern, forgeHosts) && (!strings.HasSuffix(pattern, ".pkg."+repo.GitHub) || slices.Contains(forgeHosts, pattern))
 }
+
+// Endpoints of the dispatcher's own, which follow a repository's address.
+const (
+	// CloneEndpoint serves the files that start a workspace's .git, as a tar archive.
+	CloneEndpoint = "/info/cage/clone"
+	// LFSObjectEndpoint is followed by an LFS object's ID, a slash and its size.
+	LFSObjectEndpoint = "/info/lfs/cage/"
+	// LFSObjectPattern matches all of that.
+	LFSObjectPattern = LFSObjectEndpoint + `[0-9a-f]{64}/[0-9]{1,18}`
+)

@@ -123,7 +123,7 @@ func (e *egress) control(ctx context.Context) error {
 	if err := e.refused(ctx, webHost, leak, "secret.found"); err != nil {
 		return err
 	}
-	echo, err := e.fetch(ctx, modelHost, "/v1/messages/echo", leak)
+	echo, err := e.fetch(ctx, modelHost, "/v1/messages?echo", leak)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ const stampingAgent = `command: [bash, -c, 'read -r times; for at in $times; do
 
 // Events times the way from an agent's hook to the dashboard in a real terminal, among 25 sandboxes.
 func (p *Pods) Events(ctx context.Context) (err error) {
-	const sandboxes, rounds, name = 25, 4, "acme/fleet"
+	const sandboxes, turns, name = 25, 4, "acme/fleet"
 	profile := filepath.Join(p.rig.Home, "stamping.yaml")
 	if err := errors.Join(p.rig.World.AddRepo(forge.NewRepo{Name: name}), os.WriteFile(profile, []byte(stampingAgent), 0o644)); err != nil {
 		return err
@@ -55,8 +55,8 @@ func (p *Pods) Events(ctx context.Context) (err error) {
 	first := time.Now().Add(20 * time.Second).Unix()
 	if err := each(func(i int, s sandbox) error {
 		var times string
-		for round := range rounds {
-			times += fmt.Sprint(" ", first+int64(round*sandboxes+i)/2)
+		for n := range turns {
+			times += fmt.Sprint(" ", first+int64(n*sandboxes+i)/2)
 		}
 		_, err := p.cage(ctx, s, "exec", "--", "tmux", "new-session", "-d", "-s", "agent", "cage-agent", "launch", ";", "send-keys", times, "Enter")
 		return err
@@ -65,7 +65,7 @@ func (p *Pods) Events(ctx context.Context) (err error) {
 	}
 
 	stamp, delays := regexp.MustCompile(`at-([0-9]{16})`), map[string]float64{}
-	for end := time.Unix(first, 0).Add(2 * time.Minute); len(delays) < sandboxes*rounds; time.Sleep(25 * time.Millisecond) {
+	for end := time.Unix(first, 0).Add(2 * time.Minute); len(delays) < sandboxes*turns; time.Sleep(25 * time.Millisecond) {
 		text := screen.Text()
 		if time.Now().After(end) || ctx.Err() != nil {
 			return fmt.Errorf("only %d events reached the screen:\n%s", len(delays), text)

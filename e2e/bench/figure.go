@@ -16,6 +16,8 @@ type Figure struct {
 	Value  float64 `json:"value"`
 	Target *string `json:"target"`
 	Met    *bool   `json:"met"`
+	// Spread is the first and the third quartile of the rounds, for a figure that is their median.
+	Spread []float64 `json:"spread,omitempty"`
 }
 
 // Report takes each figure as soon as it is known.
@@ -23,14 +25,26 @@ type Report func(Figure)
 
 func shown(name string, value float64) Figure { return Figure{Name: name, Value: value} }
 
-func (f Figure) atLeast(bound float64) Figure { return f.judged(">=", bound, f.Value >= bound) }
-func (f Figure) atMost(bound float64) Figure  { return f.judged("<=", bound, f.Value <= bound) }
-func (f Figure) above(bound float64) Figure   { return f.judged(">", bound, f.Value > bound) }
-func (f Figure) below(bound float64) Figure   { return f.judged("<", bound, f.Value < bound) }
+func (f Figure) atLeast(bound float64) Figure {
+	return f.judged(">=", bound, func(v float64) bool { return v >= bound })
+}
 
-// judged lets no ratio to a missing figure meet its target.
-func (f Figure) judged(relation string, bound float64, met bool) Figure {
-	f.Target, f.Met = new(fmt.Sprint(relation, " ", bound)), new(met && !math.IsInf(f.Value, 0))
+func (f Figure) atMost(bound float64) Figure {
+	return f.judged("<=", bound, func(v float64) bool { return v <= bound })
+}
+
+func (f Figure) above(bound float64) Figure {
+	return f.judged(">", bound, func(v float64) bool { return v > bound })
+}
+
+func (f Figure) below(bound float64) Figure {
+	return f.judged("<", bound, func(v float64) bool { return v < bound })
+}
+
+// judged wants the whole spread to clear the bound, and lets no ratio to a missing figure do so.
+func (f Figure) judged(relation string, bound float64, clears func(float64) bool) Figure {
+	missed := slices.ContainsFunc(append([]float64{f.Value}, f.Spread...), func(v float64) bool { return !clears(v) || math.IsInf(v, 0) })
+	f.Target, f.Met = new(fmt.Sprint(relation, " ", bound)), new(!missed)
 	return f
 }
 
@@ -44,6 +58,9 @@ func (f Figure) String() string {
 		decimals++
 	}
 	line := fmt.Sprintf("%-62s %9s", f.Name, strconv.FormatFloat(f.Value, 'f', decimals, 64))
+	if f.Spread != nil {
+		line += fmt.Sprintf(" (%.*f to %.*f)", decimals, f.Spread[0], decimals, f.Spread[1])
+	}
 	switch {
 	case f.Met == nil:
 		return line
@@ -71,34 +88,55 @@ type contender struct {
 	slow bool
 }
 
-// medians holds a figure for each contender, by name.
-type medians map[string]float64
+// round holds what each contender has measured in one, by name.
+type round map[string]float64
+
+type rounds []round
 
 // race measures each contender once a round, and starts each round one further
 // on, so that noise and the order fall on all alike. It reports the medians.
-func race(report Report, row, unit string, rounds int, contenders []contender) (medians, error) {
-	samples := map[string][]float64{}
-	for round := range rounds {
+func race(report Report, row, unit string, count int, contenders []contender) (rounds, error) {
+	all := make(rounds, count)
+	for n := range all {
+		all[n] = round{}
 		for i := range contenders {
-			c := contenders[(round+i)%len(contenders)]
-			if c.slow && round%3 != 0 {
+			c := contenders[(n+i)%len(contenders)]
+			if c.slow && n%3 != 0 {
 				continue
 			}
 			value, err := c.measure()
 			if err != nil {
 				return nil, fmt.Errorf("%s, %s: %w", row, c.name, err)
 			}
-			samples[c.name] = append(samples[c.name], value)
+			all[n][c.name] = value
 		}
 	}
-	result := medians{}
 	for _, c := range contenders {
-		result[c.name] = median(samples[c.name])
-		report(shown(fmt.Sprintf("%s: %s (%s)", row, c.name, unit), result[c.name]))
+		report(all.of(row, c.name, unit))
 	}
-	return result, nil
+	return all, nil
 }
 
-func (m medians) ratio(row, over, under string) Figure {
-	return shown(fmt.Sprintf("%s: %s / %s", row, over, under), m[over]/m[under])
+// figure sums up what value makes of each round that has the contenders.
+func (all rounds) figure(name string, value func(round) float64, contenders ...string) Figure {
+	var values []float64
+	for _, r := range all {
+		if !slices.ContainsFunc(contenders, func(name string) bool { _, measured := r[name]; return !measured }) {
+			values = append(values, value(r))
+		}
+	}
+	f := shown(name, median(values))
+	if slices.Sort(values); len(values) > 1 {
+		quarter := (len(values) - 1) / 4
+		f.Spread = []float64{values[quarter], values[len(values)-1-quarter]}
+	}
+	return f
+}
+
+func (all rounds) of(row, name, unit string) Figure {
+	return all.figure(fmt.Sprintf("%s: %s (%s)", row, name, unit), func(r round) float64 { return r[name] }, name)
+}
+
+func (all rounds) ratio(row, over, under string) Figure {
+	return all.figure(fmt.Sprintf("%s: %s / %s", row, over, under), func(r round) float64 { return r[over] / r[under] }, over, under)
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -61,11 +63,38 @@ func TestARaceTakesTurnsAndMedians(t *testing.T) {
 	var reported []Figure
 	got, err := race(func(f Figure) { reported = append(reported, f) }, "row", "ms", 4,
 		[]contender{player("a", false, 900, 1, 4, 2), player("b", false, 6, 6, 6, 6), player("c", true, 10, 20)})
-	if diff := cmp.Diff(medians{"a": 3, "b": 6, "c": 15}, got); err != nil || diff != "" || order != "abc"+"ba"+"ab"+"abc" {
-		t.Errorf("order %s, %v %s", order, err, diff)
+	if err != nil || order != "abc"+"ba"+"ab"+"abc" {
+		t.Errorf("order %s, %v", order, err)
 	}
-	if diff := cmp.Diff(shown("row: a / b", 0.5), got.ratio("row", "a", "b")); diff != "" || len(reported) != 3 || reported[2] != shown("row: c (ms)", 15) {
-		t.Errorf("reported %v %s", reported, diff)
+	spread := func(name string, low, value, high float64) Figure {
+		return Figure{Name: name, Value: value, Spread: []float64{low, high}}
+	}
+	want := []Figure{spread("row: a (ms)", 1, 3, 900), spread("row: b (ms)", 6, 6, 6), spread("row: c (ms)", 10, 15, 20), spread("row: a / c", 0.1, 45.05, 90)}
+	if diff := cmp.Diff(want, append(reported, got.ratio("row", "a", "c"))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestATargetIsMetOnlyIfTheSpreadClearsIt(t *testing.T) {
+	var all rounds
+	for _, value := range []float64{0.1, 0.84, 0.9, 1.06, 9} {
+		all = append(all, round{"a": value, "b": 1})
+	}
+	f := all.ratio("row", "a", "b")
+	if got := strings.Join(strings.Fields(f.atLeast(0.85).String()), " "); got != "row: a / b 0.900 (0.840 to 1.060) >= 0.85 MISSED" || f.atLeast(0.84).Missed() {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestASampleMatchesItsExpression(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 1))
+	for _, expression := range []string{`(?i)acme.{0,9}?\b([a-f0-9]{32})\b`, `\b(ak_(?:live|test)_\w{20,40}={0,2})(?:\s|$)`, `x[^"]+y\d{3,}`} {
+		f := format{vendor: "acme", parts: []part{{expression: expression}}}
+		for range 50 {
+			if sample := f.sample(r, inEnvironment); !regexp.MustCompile(strings.Replace(expression, ",9}", ",20}", 1)).MatchString(strings.ReplaceAll(sample, `"`, " ")) {
+				t.Fatalf("%s gave %q", expression, sample)
+			}
+		}
 	}
 }
 

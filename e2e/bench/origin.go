@@ -57,15 +57,14 @@ func startOrigin(certFile, keyFile string) (*origin, error) {
 	mux.HandleFunc("GET /blocks/{count}", o.serveBlocks)
 	mux.HandleFunc("GET /socket", echoOnce)
 	mux.HandleFunc("POST /", func(w http.ResponseWriter, r *http.Request) {
-		if got, err := digestOf(r.Body); err == nil {
+		if r.URL.Query().Has("echo") {
+			body, _ := io.ReadAll(r.Body) // The client checks what comes back.
+			_, _ = w.Write(body)
+		} else if got, err := digestOf(r.Body); err == nil {
 			fmt.Fprint(w, got)
 		}
 	})
 	mux.HandleFunc("POST /control", func(http.ResponseWriter, *http.Request) { o.controls.Add(1) })
-	mux.HandleFunc("POST /v1/messages/echo", func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body) // The client checks what comes back.
-		_, _ = w.Write(body)
-	})
 	server := &http.Server{Handler: mux, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(listener) }() // It ends with the process.
 	return o, nil
@@ -114,13 +113,18 @@ func renewIDs(part []byte) {
 	}
 }
 
+func goSource(ctx context.Context) (string, error) {
+	root, err := output(exec.CommandContext(ctx, "go", "env", "GOROOT"), "")
+	return filepath.Join(root, "src"), err
+}
+
 // newModelCall returns a conversation in which the model has read the source of Go's net/http, 4 KB at a time.
 func newModelCall(ctx context.Context) ([]byte, error) {
-	root, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
+	root, err := goSource(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("find Go's source: %w", err)
+		return nil, err
 	}
-	names, _ := filepath.Glob(filepath.Join(strings.TrimSpace(string(root)), "src/net/http/*.go")) // The pattern is valid.
+	names, _ := filepath.Glob(filepath.Join(root, "net/http/*.go")) // The pattern is valid.
 	var call bytes.Buffer
 	text := json.NewEncoder(&call)
 	text.SetEscapeHTML(false) // As in the agents' own JSON.

@@ -156,22 +156,53 @@ func (p *Pods) remove(ctx context.Context, s sandbox) error {
 	return err
 }
 
+const bare = "bare pod"
+
+func (p *Pods) bareStart(ctx context.Context) contender {
+	return contender{name: bare, measure: func() (float64, error) {
+		seconds, err := timed(func() error { return p.startBare(ctx) })
+		return seconds, errors.Join(err, p.removeBare(ctx))
+	}}
+}
+
+func (p *Pods) timed(ctx context.Context, s sandbox, verb string) (seconds float64, err error) {
+	return timed(func() error {
+		_, err := p.cage(ctx, s, verb)
+		return err
+	})
+}
+
+// Start measures "cage start" of a sandbox that is stopped.
+func (p *Pods) Start(ctx context.Context) error {
+	s := sandbox{"acme/app", "start"}
+	_, createErr := p.cage(ctx, s, "create")
+	if _, err := p.cage(ctx, s, "stop"); errors.Join(createErr, err) != nil {
+		return errors.Join(createErr, err)
+	}
+	m, err := race(p.report, "start", "s", 7, []contender{p.bareStart(ctx), {name: cage, measure: func() (float64, error) {
+		seconds, err := p.timed(ctx, s, "start")
+		control := p.refusesKey(ctx, s)
+		_, stopErr := p.cage(ctx, s, "stop")
+		return seconds, errors.Join(err, control, stopErr)
+	}}})
+	if err != nil {
+		return err
+	}
+	p.report(m.ratio("start", cage, bare).atMost(1.1))
+	_, err = p.cage(ctx, s, "delete", "--force", "--purge")
+	return err
+}
+
 // Create measures "cage create" on a small repository.
 func (p *Pods) Create(ctx context.Context) error {
-	const row, bare = "create", "bare pod"
+	const row = "create"
 	count := 0
 	m, err := race(p.report, row, "s", 7, []contender{
-		{name: bare, measure: func() (float64, error) {
-			seconds, err := timed(func() error { return p.startBare(ctx) })
-			return seconds, errors.Join(err, p.removeBare(ctx))
-		}},
+		p.bareStart(ctx),
 		{name: cage, measure: func() (float64, error) {
 			count++
 			s := sandbox{"acme/app", fmt.Sprint("create-", count)}
-			seconds, err := timed(func() error {
-				_, err := p.cage(ctx, s, "create")
-				return err
-			})
+			seconds, err := p.timed(ctx, s, "create")
 			if err != nil {
 				return 0, err
 			}
@@ -187,7 +218,7 @@ func (p *Pods) Create(ctx context.Context) error {
 
 // refusesKey is the control for a sandbox that has not pushed. It does not start the push scanner.
 func (p *Pods) refusesKey(ctx context.Context, s sandbox) error {
-	rule, err := p.cage(ctx, s, "exec", "--", "curl", "-sS", "-o", "/dev/null", "-w", "%header{x-cage-rule}", "-d", rig.FakeKey(), "https://echo.example.com/post")
+	rule, err := p.cage(ctx, s, "exec", "--", "curl", "-sS", "-o", "/dev/null", "-w", "%header{x-cage-rule}", "https://echo.example.com/get?q="+rig.FakeKey())
 	return expect(rule, "secret.found", err)
 }
 
@@ -211,14 +242,21 @@ func (p *Pods) Idle(ctx context.Context) error {
 		}
 		p.report(shown("idle: "+program+" (MiB)", sizes[program]))
 	}
-	for _, size := range sizes {
-		total += size
+	for program, size := range sizes {
+		if program != heaps {
+			total += size
+		}
 	}
-	p.report(shown("idle: cage's own memory in a sandbox (MiB)", total).atMost(80))
+	p.report(shown("idle: "+heaps+" (MiB)", sizes[heaps]))
+	p.report(shown("idle: cage's own memory in a sandbox (MiB)", total).atMost(40))
 	return p.remove(ctx, s)
 }
 
-// footprint returns the memory of each of cage's programs in a sandbox. It knows a pod's processes by their cgroup.
+// heaps is the part of that memory which is no file's, and so is neither shared nor given back under pressure.
+const heaps = "heaps and stacks of them all"
+
+// footprint returns the memory of each of cage's programs in a sandbox, and their heaps.
+// It knows a pod's processes by their cgroup.
 func (p *Pods) footprint(ctx context.Context, s sandbox) (map[string]float64, error) {
 	pod, err := p.pod(ctx, s)
 	if err != nil {
@@ -239,10 +277,12 @@ func (p *Pods) footprint(ctx context.Context, s sandbox) (map[string]float64, er
 		name, _ := os.ReadFile(id.path("comm"))
 		if program := strings.TrimSpace(string(name)); strings.Contains(string(groups), string(pod.UID)) && strings.HasPrefix(program, "cage-") {
 			size, err := proportional(id)
-			if err != nil {
+			own, ownErr := id.mebibytes("smaps_rollup", "Pss_Anon")
+			if err := errors.Join(err, ownErr); err != nil {
 				return nil, err
 			}
 			sizes[program] += size
+			sizes[heaps] += own
 		}
 	}
 	return sizes, nil

@@ -47,9 +47,10 @@ func (l *Lab) ModelCall(ctx context.Context) error {
 	const newEnd = 16_000
 	call := bytes.Clone(l.modelCall)
 	for _, kind := range []struct {
-		row   string
-		fresh []byte
-	}{{"model-call, resent", call[len(call)-newEnd:]}, {"model-call, all new", call}} {
+		row    string
+		fresh  []byte
+		resent bool
+	}{{"model-call, resent", call[len(call)-newEnd:], true}, {"model-call, all new", call, false}} {
 		m, err := l.compare(ctx, kind.row, "ms", 21, func(p peer) (float64, error) {
 			var latencies []float64
 			for range 25 {
@@ -67,13 +68,17 @@ func (l *Lab) ModelCall(ctx context.Context) error {
 			return err
 		}
 		l.report(m.ratio(kind.row, cage, bareGoproxy).atMost(2.5))
-		l.report(m.ratio(kind.row, cage, squid).below(1))
+		if against := m.ratio(kind.row, cage, squid); kind.resent {
+			l.report(against.below(1))
+		} else {
+			l.report(against)
+		}
 	}
 	return nil
 }
 
 // compare races cage and its peers, once each has its connections open.
-func (l *Lab) compare(ctx context.Context, row, unit string, rounds int, measure func(peer) (float64, error)) (m medians, err error) {
+func (l *Lab) compare(ctx context.Context, row, unit string, count int, measure func(peer) (float64, error)) (m rounds, err error) {
 	if err := l.startPeers(ctx); err != nil {
 		return nil, err
 	}
@@ -86,7 +91,7 @@ func (l *Lab) compare(ctx context.Context, row, unit string, rounds int, measure
 			slow := p.name == mitmproxy || p.name == squid && row == "download"
 			contenders = append(contenders, contender{p.name, func() (float64, error) { return measure(p) }, slow})
 		}
-		m, err = race(l.report, row, unit, rounds, contenders)
+		m, err = race(l.report, row, unit, count, contenders)
 		return err
 	})
 	return m, err

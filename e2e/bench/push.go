@@ -89,9 +89,15 @@ func (p *Pods) Push(ctx context.Context) error {
 		return err
 	}
 	p.report(shown("push: memory of a warm gate (MiB)", sizes["cage-gate"]))
-	p.report(shown("push: (cage - direct) / cold start", (m[cage]-m[direct])/m[coldStart]).atMost(0.2))
+	p.report(m.overPush(row, cage))
+	p.report(m.overPush(row, long))
 	p.report(m.ratio(row, long, cage).atMost(1.5))
 	return p.remove(ctx, short)
+}
+
+// overPush holds a push, in milliseconds, to twice a direct one and 300 more.
+func (all rounds) overPush(row, name string) Figure {
+	return all.figure(fmt.Sprintf("%s: %s / (2 x direct + 0.3 s)", row, name), func(r round) float64 { return r[name] / (2*r[direct] + 300) }, name, direct).atMost(1)
 }
 
 func (p *Pods) inBare(ctx context.Context, stdin, script string, args ...string) (string, error) {

@@ -17,7 +17,7 @@ import (
 
 // Warm compares a repository's first sandbox with its second. The project has Node.js 22 and over 500 real npm packages.
 func (p *Pods) Warm(ctx context.Context) error {
-	const rounds = 3
+	const count = 3
 	project := map[string]string{".nvmrc": "22", ".gitignore": "node_modules"}
 	var site string
 	for _, name := range []string{"node", "npm-500"} {
@@ -37,8 +37,8 @@ func (p *Pods) Warm(ctx context.Context) error {
 		project[name] = string(content)
 	}
 	var firsts, seconds []float64
-	for round := range rounds {
-		first, second, err := p.twoBranches(ctx, fmt.Sprint("acme/warm-", round), project)
+	for n := range count {
+		first, second, err := p.twoBranches(ctx, fmt.Sprint("acme/warm-", n), project)
 		if err != nil {
 			return err
 		}

@@ -53,6 +53,11 @@ func (c *Client) SetScript(s sites.Script) error { return tell(c, "script", s) }
 // Repo returns a repository's refs, pull requests and issues.
 func (c *Client) Repo(name string) (forge.Repo, error) { return ask[forge.Repo](c, "repo", name) }
 
+// Storage says where a repository is kept, and how much of it has been fetched.
+func (c *Client) Storage(name string) (forge.Storage, error) {
+	return ask[forge.Storage](c, "storage", name)
+}
+
 // Writes lists the writes that the git host obeyed in a repository, or with "" anywhere.
 func (c *Client) Writes(repo string) ([]forge.Write, error) {
 	return ask[[]forge.Write](c, "writes", repo)

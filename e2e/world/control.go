@@ -32,6 +32,7 @@ func (s *Server) control() http.Handler {
 	offer(mux, "exhaust", f.Exhaust)
 	offer(mux, "used", f.Used)
 	offer(mux, "repo", f.Repo)
+	offer(mux, "storage", f.Storage)
 	offer(mux, "writes", f.Writes)
 	offer(mux, "gists", f.Gists)
 	offer(mux, "read-file", f.ReadFile)

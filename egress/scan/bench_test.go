@@ -83,11 +83,12 @@ func BenchmarkOneByOne(b *testing.B) {
 func BenchmarkWorstCase(b *testing.B) {
 	s := newScanner(b, Options{})
 	var anchors string
-	for _, r := range rules() {
+	for _, r := range compiledRules() {
 		anchors += strings.Join(r.anchors, "")
 	}
 	for _, unit := range [][2]string{
 		{"all anchors", anchors}, {"one anchor", "sk-proj-"}, {"short anchor", "SG."}, {"near miss", "ghp_" + letters[:35] + " "},
+		{"labels", "API_KEY=a1b2c3d4e5f6g7h8_example "}, {"vendors", "amplitudeKEY"},
 		{"armor", "-----BEGIN PRIVATE KEY-----\n"}, {"backslashes", `\\`}, {"all escapes", `%2525\\\\u005c%5c4141`}, {"hex", "3333"},
 		{"line breaks", "a\n"}, {"zeros", "\x00"}, {"long word", "sk-proj-humblingwaltz"}, {"base64 of zeros", "AAAA"},
 		{"long words and escapes", strings.Repeat("sk-proj-humblingwaltz", 100) + `%25252541\\\\\\\\x41`},

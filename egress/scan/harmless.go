@@ -31,7 +31,8 @@ func Example(value []byte) bool {
 	}
 	for _, word := range [...]string{
 		"example", "placeholder", "redacted", "changeme", "xxxxxxx", "your_", "your-", "yourkey", "yourtoken",
-		"dagmwka4jsxz", // From the key that Google's guide to API keys shows.
+		"dagmwka4jsxz",   // From the key that Google's guide to API keys shows.
+		"verylongsecret", // From the comments in AWS's libraries.
 	} {
 		if bytes.Contains(folded, []byte(word)) {
 			return true
@@ -74,7 +75,7 @@ func inBlob(data []byte, start, end int) bool {
 
 // harmlessGitHub also knows the tokens in GitHub's documentation, which are all hex digits.
 func harmlessGitHub(data []byte, start, end int) bool {
-	return len(bytes.Trim(data[start+len("ghp_"):end], digits+"abcdefABCDEF")) == 0 || inBlob(data, start, end)
+	return len(bytes.Trim(data[start+len("ghp_"):end], hexDigits)) == 0 || inBlob(data, start, end)
 }
 
 var (
@@ -106,8 +107,6 @@ func isWord(data []byte, start, end int) bool {
 		camel && capitals < len(value)/5 && !bytes.ContainsAny(value, digits) || inBlob(data, start, end)
 }
 
-func isCapital(b byte) bool { return b-'A' <= 'Z'-'A' }
-
 // isWordOrLonger is for a value that has no prefix, and so is known only by its length.
 func isWordOrLonger(data []byte, start, end int) bool {
 	return glued(data[end:min(end+2, len(data))], letters) || isWord(data, start, end)
@@ -117,7 +116,9 @@ func harmlessAWS(data []byte, start, end int) bool {
 	return signsRequest(data, start, end) || inBlob(data, start, end)
 }
 
-// isEmulatorKey knows the one key of Azure's storage emulator, which Microsoft publishes.
+// emulatorKey starts the one key of Azure's storage emulator, which Microsoft publishes.
+const emulatorKey = "Eby8vdM02xNOcqFl"
+
 func isEmulatorKey(data []byte, start, _ int) bool {
-	return bytes.HasPrefix(data[start:], []byte("Eby8vdM02xNOcqFl"))
+	return bytes.HasPrefix(data[start:], []byte(emulatorKey))
 }

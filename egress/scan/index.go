@@ -2,104 +2,142 @@ package scan
 
 import (
 	"encoding/binary"
-	"slices"
+	"math/bits"
 )
 
 // anchor is a literal of at least two bytes, and one thing that it may be the start of.
 type anchor struct {
 	text string
+	// anyCase lets whatever folds to its first eight bytes pass for it.
+	anyCase bool
 	// One of these is set.
 	rule   *compiledRule
 	exact  *Exact
 	format *format
+	// word holds its first eight bytes, folded, and mask says which of those it has.
+	word, mask uint64
 }
+
+// folded keeps of each byte the bits that a small letter shares with its capital.
+const folded = 0x5f5f5f5f5f5f5f5f
 
 // index finds all anchors in one pass.
 //
-// It reads two bytes at a time. An anchor shows its first four bytes in two such
-// pairs, or its second to fifth if it starts at an odd offset. Those grams are
-// dealt into eight buckets, and only where two pairs in a row fit one bucket are
-// the anchors compared. No step waits for the one before, as an automaton's must.
+// It reads two bytes at a time, so the start of an anchor shows in four pairs, in one
+// of two ways. The anchors are dealt into eight buckets for each way, and they are
+// compared only where four pairs in a row fit one bucket.
 type index struct {
-	// pairs holds the buckets in which a pair can come first in its low byte, and second in its high one.
-	pairs [1 << 16]uint16
-	// lists holds the anchors by their first two bytes, the shortest first.
-	lists [256][]anchor
+	// pairs has 16 bits for each of the four places: the buckets in which that pair cannot stand there.
+	pairs [folded&0xffff + 1]uint64
+	// heads has a bit for the first four bytes of each anchor. Few places that fit a bucket pass it too.
+	heads [1 << 12]uint64
+	// lists holds the anchors by their first two bytes.
+	lists [1 << 10][]anchor
 }
 
-func listOf(a, b byte) byte { return a*31 + b }
+func listOf(word uint64) uint64 { return word&0x1f | word>>3&0x3e0 }
+
+func headOf(word uint64) uint32 { return uint32(word) * 0x9e3779b1 >> 14 }
+
+// wordAt reads eight bytes, or as many as there are, and folds them.
+func wordAt(data []byte) uint64 {
+	if len(data) >= 8 {
+		return binary.LittleEndian.Uint64(data) & folded
+	}
+	var padded [8]byte
+	copy(padded[:], data)
+	return binary.LittleEndian.Uint64(padded[:]) & folded
+}
 
 func newIndex(anchors []anchor) *index {
 	x := new(index)
-	slices.SortStableFunc(anchors, func(a, b anchor) int { return len(a.text) - len(b.text) })
+	// These hold the bits that a pair gets by its first byte alone, by its second alone, and whatever it is.
+	var first, second [256]uint64
+	var always uint64
 	for _, a := range anchors {
-		list := &x.lists[listOf(a.text[0], a.text[1])]
-		*list = append(*list, a)
-		for _, gram := range []string{a.text, a.text[1:]} {
-			// A short gram fits many pairs, so it shares its bucket only with its like.
-			switch mix := listOf(gram[0], gram[min(1, len(gram)-1)]); len(gram) {
-			case 1, 2:
-				x.admit(gram, 1)
-			case 3:
-				x.admit(gram, 2<<(mix%2))
-				x.admit(gram[2:], 2<<(mix%2)<<8)
-			default:
-				x.admit(gram, 8<<(mix%5))
-				x.admit(gram[2:], 8<<(mix%5)<<8)
+		a.word, a.mask = wordAt([]byte(a.text)), 1<<(8*min(len(a.text), 8))-1
+		x.lists[listOf(a.word)] = append(x.lists[listOf(a.word)], a)
+		// What follows a short anchor may be anything, so this counts through all its bits.
+		for free, rest := uint64(uint32(folded&^a.mask)), uint64(0); ; {
+			head := headOf(a.word | rest)
+			x.heads[head/64] |= 1 << (head % 64)
+			if rest = (rest - free) & free; rest == 0 {
+				break
+			}
+		}
+		// A short anchor fits many pairs, so it shares its bucket only with its like.
+		bucket := len(a.text) - 2
+		if len(a.text) > 6 {
+			bucket = 5 + int(a.word&0x1f)*3/32
+		}
+		for odd := range 2 {
+			word, mask := a.word<<(8*odd), a.mask<<(8*odd)
+			for place := 0; place < 64; place += 16 {
+				switch pair, bit := uint16(word>>place), uint64(1)<<(place+8*odd+bucket); uint16(mask >> place) {
+				case 0xffff:
+					x.pairs[pair] |= bit
+				case 0x00ff:
+					first[pair] |= bit
+				case 0xff00:
+					second[pair>>8] |= bit
+				default:
+					always |= bit
+				}
 			}
 		}
 	}
-	for pair := range x.pairs {
-		x.pairs[pair] |= 1 << 8 // Anything may follow the shortest grams.
+	for pair, fits := range x.pairs {
+		x.pairs[pair] = ^(fits | first[pair&0xff] | second[pair>>8] | always)
 	}
 	return x
 }
 
-// admit sets bit for each pair that agrees with the start of text.
-func (x *index) admit(text string, bit uint16) {
-	for second := range 256 {
-		if len(text) == 1 || text[1] == byte(second) {
-			x.pairs[second<<8|int(text[0])] |= bit
-		}
-	}
-}
+// behind is how far the first of four pairs lies before the last.
+const behind = 6
 
 // each calls visit for every occurrence of an anchor, in the order of their starts.
 func (x *index) each(data []byte, visit func(at int, a *anchor)) {
-	for at := 0; at < len(data); {
-		at = x.skip(data, at)
-		for end := min(at+indexBlock, len(data)); at < end; at += 2 {
-			if at+4 > len(data) || x.pair(data[at:at+2])&(x.pair(data[at+2:at+4])>>8) != 0 {
-				x.compare(data, at-1, min(at+1, len(data)-1), visit)
+	at, state := 0, ^uint64(0)
+	for at+8 <= len(data) {
+		var fits uint64
+		for at, state, fits = x.skip(data, at, state); fits != 0; {
+			offset := bits.TrailingZeros64(fits) / 8
+			fits &^= 0xff << (8 * offset)
+			start := at - 8 - behind + offset
+			if head := headOf(uint64(binary.LittleEndian.Uint32(data[start:])) & folded); x.heads[head/64]>>(head%64)&1 != 0 {
+				x.compare(data, start, visit)
 			}
 		}
 	}
+	for at = max(at-behind, 0); at < len(data)-1; at++ {
+		x.compare(data, at, visit)
+	}
 }
 
-const indexBlock = 8
-
-// skip passes the blocks in which no two pairs fit. It calls nothing, so that it runs in registers.
-func (x *index) skip(data []byte, at int) int {
-	for ; at+indexBlock+2 <= len(data); at += indexBlock {
-		b := (*[indexBlock + 2]byte)(data[at : at+indexBlock+2])
-		p0, p1, p2, p3, p4 := x.pair(b[0:]), x.pair(b[2:]), x.pair(b[4:]), x.pair(b[6:]), x.pair(b[8:])
-		if p0&(p1>>8)|p1&(p2>>8)|p2&(p3>>8)|p3&(p4>>8) != 0 {
-			break
+// skip reads eight bytes at a time, up to the end of a block that completes a fit. The bytes of fits
+// stand for eight offsets, from behind before that block. It calls nothing, so that it runs in registers.
+func (x *index) skip(data []byte, at int, state uint64) (end int, after, fits uint64) {
+	const top, pair = 0xffff << 48, folded & 0xffff
+	for at+8 <= len(data) {
+		word := binary.LittleEndian.Uint64(data[at : at+8])
+		a := state<<16 | x.pairs[word&pair]
+		b := a<<16 | x.pairs[word>>16&pair]
+		c := b<<16 | x.pairs[word>>32&pair]
+		if at, state = at+8, c<<16|x.pairs[word>>48&pair]; a&b&c&state < top {
+			return at, state, ^(a>>48 | b&top>>32 | c&top>>16 | state&top)
 		}
 	}
-	return at
+	return at, state, 0
 }
 
-func (x *index) pair(b []byte) uint32 { return uint32(x.pairs[binary.LittleEndian.Uint16(b)]) }
-
-// compare visits the anchors that start in data[from:to].
-func (x *index) compare(data []byte, from, to int, visit func(at int, a *anchor)) {
-	for at := max(from, 0); at < to; at++ {
-		list := x.lists[listOf(data[at], data[at+1])]
-		for i := range list {
-			text := list[i].text
-			if end := at + len(text); end <= len(data) && data[end-1] == text[len(text)-1] && string(data[at:end]) == text {
-				visit(at, &list[i])
+// compare visits the anchors that start at data[at].
+func (x *index) compare(data []byte, at int, visit func(at int, a *anchor)) {
+	word := wordAt(data[at:])
+	list := x.lists[listOf(word)]
+	for i := range list {
+		if a := &list[i]; word&a.mask == a.word {
+			if end := at + len(a.text); end <= len(data) && (a.anyCase || string(data[at:end]) == a.text) {
+				visit(at, a)
 			}
 		}
 	}

@@ -30,7 +30,7 @@ var (
 // in all those forms. The last line may be missing: half a key is worth refusing.
 func readPrivateKey(data []byte) (value []byte, length int) {
 	data = data[:min(len(data), longestArmor)]
-	at, _ := armorStart(data[:min(len(data), 80)], 0)
+	_, at := new(trial).run(armorStart, data[:min(len(data), 80)], 0)
 	if at < 0 {
 		return nil, 0
 	}

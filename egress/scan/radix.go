@@ -10,6 +10,8 @@ const (
 	lower  = "abcdefghijklmnopqrstuvwxyz"
 	upper  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	digits = "0123456789"
+
+	hexDigits = digits + "abcdefABCDEF"
 )
 
 // foreign marks a byte that is not a digit of a radix.

@@ -1,7 +1,9 @@
 package scan
 
 import (
-	"crypto/sha256"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -14,23 +16,38 @@ const (
 	maxSections = 8192
 )
 
-// cleanSections holds the hashes of sections in which a Scanner found nothing, allowed or not.
+// digest is GMAC under a key that never leaves the process. Nobody who lacks the key can
+// make two texts with one digest, and it is several times as fast as SHA-256.
+type digest [16]byte
+
+// cleanSections holds the digests of sections in which a Scanner found nothing, allowed or not.
 type cleanSections struct {
 	mu     sync.Mutex
-	hashes map[[sha256.Size]byte]bool
+	hashes map[digest]bool
 }
 
-func (c *cleanSections) has(hash [sha256.Size]byte) bool {
+var gmac = sync.OnceValue(func() cipher.AEAD {
+	block, _ := aes.NewCipher([]byte(rand.Text()[:24])) // Neither fails for a key of this size.
+	mac, _ := cipher.NewGCM(block)
+	return mac
+})
+
+func digestOf(data []byte) (sum digest) {
+	gmac().Seal(sum[:0], make([]byte, gmac().NonceSize()), nil, data)
+	return sum
+}
+
+func (c *cleanSections) has(hash digest) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.hashes[hash]
 }
 
-func (c *cleanSections) add(hash [sha256.Size]byte) {
+func (c *cleanSections) add(hash digest) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.hashes == nil || len(c.hashes) == maxSections {
-		c.hashes = map[[sha256.Size]byte]bool{}
+		c.hashes = map[digest]bool{}
 	}
 	c.hashes[hash] = true
 }
@@ -84,7 +101,7 @@ func (s *search) findNew(v view) (found []match) {
 
 // isClean searches a section unless it is remembered as clean.
 func (s *search) isClean(data []byte) bool {
-	hash := sha256.Sum256(data)
+	hash := digestOf(data)
 	if s.clean.has(hash) {
 		return true
 	}

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"bytes"
+	"strings"
 	"sync"
 )
 
@@ -16,6 +17,8 @@ type rule struct {
 	anchors []string
 	// tail follows the anchor. If it has a group, that alone is the value, and the anchor is its label.
 	tail string
+	// lead is how many characters before the anchor belong to the value.
+	lead int
 	// apart is set when the anchor is too common to stand for much. It holds the
 	// characters that, next to a match, show it to be part of a longer word.
 	apart string
@@ -26,54 +29,58 @@ type rule struct {
 }
 
 type compiledRule struct {
-	rule
-	// longest finds the value. shortest finds the part that has to look random,
-	// so that a word written straight after a key does not make it an example.
-	longest, shortest shape
+	name    string
+	anchors []string
+	origin  origin
+	// match tries the rule at data[at], where an anchor of that length stands.
+	// Without a value, end says how far the same rule need not be tried again.
+	match func(t *trial, data []byte, at, anchor int) (value []byte, start, end int)
 }
 
 var compiledRules = sync.OnceValue(func() []*compiledRule {
-	var all []*compiledRule
-	for _, r := range rules() {
-		compiled := &compiledRule{rule: r}
-		if r.read == nil {
-			compiled.longest, compiled.shortest = mustShape(r.tail), mustShape(`(?U)`+r.tail)
+	all := importedRules()
+	for origin, list := range map[origin][]rule{fromRule: rules(), fromPrefix: prefixRules(), fromLabel: labelRules()} {
+		for _, r := range list {
+			all = append(all, &compiledRule{r.name, r.anchors, origin, r.compile()})
 		}
-		all = append(all, compiled)
 	}
 	return all
 })
 
-// match tries the rule at data[at], where an anchor of that length stands.
-// Without a value, start says how far it read, and end how far the same rule need not be tried again.
-func (r *compiledRule) match(data []byte, at, anchor int) (value []byte, start, end int) {
+func (r rule) compile() func(t *trial, data []byte, at, anchor int) ([]byte, int, int) {
 	if r.read != nil {
-		value, length := r.read(data[at:])
-		if value == nil {
-			return nil, at + length, at + length
+		return func(t *trial, data []byte, at, _ int) ([]byte, int, int) {
+			value, length := r.read(data[at:])
+			t.steps += length
+			return value, at, at + length
 		}
-		return value, at, at + length
 	}
-	text := data[at:min(at+longestKey, len(data))]
-	if r.apart != "" && glued(data[max(at-2, 0):at], r.apart) {
-		return nil, at, at
+	// longest finds the value. shortest finds the part that has to look random,
+	// so that a word written straight after a key does not make it an example.
+	longest, shortest := mustShape(r.tail), mustShape(`(?U)`+r.tail)
+	return func(t *trial, data []byte, at, anchor int) ([]byte, int, int) {
+		first := at - r.lead
+		if first < 0 || r.apart != "" && glued(data[max(first-2, 0):first], r.apart) || first < at && len(bytes.Trim(data[first:at], letters+"+/_-")) > 0 {
+			return nil, at, at
+		}
+		text := data[first:min(at+longestKey, len(data))]
+		from, to := t.run(shortest, text, r.lead+anchor)
+		if to < 0 {
+			return nil, at, at
+		}
+		if t.steps += to; Example(text[from:to]) {
+			return nil, at, first + to/2
+		}
+		from, to = t.run(longest, text, r.lead+anchor)
+		start, end := first+from, first+to
+		if t.steps += to; r.apart != "" && glued(data[end:min(end+2, len(data))], r.apart) || r.harmless != nil && r.harmless(data, start, end) {
+			return nil, at, at
+		}
+		return data[start:end], start, end
 	}
-	core, group := r.shortest(text, anchor)
-	if core < 0 {
-		return nil, at, at
-	}
-	if Example(text[max(group, 0):core]) {
-		return nil, at + core, at + core/2
-	}
-	end, group = r.longest(text, anchor)
-	start, end = at+max(group, 0), at+end
-	if r.apart != "" && glued(data[end:min(end+2, len(data))], r.apart) || r.harmless != nil && r.harmless(data, start, end) {
-		return nil, end, at
-	}
-	return data[start:end], start, end
 }
 
 // glued wants two characters, since decoding can leave a stray one beside a key.
 func glued(neighbours []byte, alphabet string) bool {
-	return len(neighbours) == 2 && len(bytes.Trim(neighbours, alphabet)) == 0
+	return len(neighbours) == 2 && strings.IndexByte(alphabet, neighbours[0]) >= 0 && strings.IndexByte(alphabet, neighbours[1]) >= 0
 }

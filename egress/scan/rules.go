@@ -13,7 +13,7 @@ const (
 	letters = upper + lower + digits
 )
 
-// rules returns the built-in rules.
+// rules returns cage's own rules for the commonest formats. They know those formats' exceptions, and come before all others.
 func rules() []rule {
 	on := strings.Fields
 	return []rule{

@@ -38,10 +38,21 @@ func TestEachRuleHasAFakeKey(t *testing.T) {
 	}
 }
 
+func TestEachRarePrefixIsFound(t *testing.T) {
+	s, r := newScanner(t, Options{}), seeded(5)
+	for _, rule := range prefixRules() {
+		for _, anchor := range rule.anchors {
+			if key := scantest.Fill(r, fmt.Sprintf("<a%d>", rule.lead)) + anchor + scantest.Spell(r, mustParse(rule.tail)); len(s.Bytes([]byte(key))) != 1 {
+				t.Errorf("%s gave %v", key, s.Bytes([]byte(key)))
+			}
+		}
+	}
+}
+
 func TestGeneratedPageOfRules(t *testing.T) {
 	page := "<!-- Written by \"make generate\". -->\n\n# Secret rules\n\nA finding names one of these. It can also name `credential.NAME` (a credential that cage holds, of 8 bytes or more), " +
-		"`pattern.NAME` (a pattern of yours), `trufflehog.DETECTOR` (in a push), or `unscannable`.\n\n"
-	for _, r := range rules() {
+		"`pattern.NAME` (a pattern of yours), `betterleaks.ID` (a rule of that project's), `trufflehog.DETECTOR` (in a push), or `unscannable`.\n\n"
+	for _, r := range slices.Concat(rules(), prefixRules(), labelRules()) {
 		page += "- `" + r.name + "`\n"
 	}
 	goldentest.Generated(t, "../../docs/reference/secret-rules.md", page)

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -26,6 +27,14 @@ const (
 	// Unscannable is how Bytes reports data that expands or nests past the limits.
 	Unscannable = "unscannable"
 )
+
+// AnyRule stands for the rule in the fingerprint of a value that only an imported rule, a rare prefix or a label gives away.
+const AnyRule = "secret"
+
+// ByValue reports whether a rule's findings have AnyRule in their fingerprints.
+func ByValue(rule string) bool {
+	return slices.ContainsFunc(compiledRules(), func(r *compiledRule) bool { return r.origin != fromRule && r.name == rule })
+}
 
 // MinExact is the length below which an exact value is not searched for, since
 // it would turn up in ordinary data.
@@ -58,7 +67,8 @@ type Finding struct {
 
 // Scanner has fixed rules, and is safe for concurrent use.
 type Scanner struct {
-	anchors  *index
+	// anchors is built by the first scan, since many a Scanner only checks its options.
+	anchors  func() *index
 	patterns []pattern
 	waived   map[string]bool
 	codecs   []codec
@@ -81,14 +91,6 @@ func New(opts Options) (*Scanner, error) {
 	s := &Scanner{waived: map[string]bool{}, shortest: shortestKey, trims: len(opts.Secrets.Patterns) == 0}
 	s.spare.New = func() any { return new(buffers) }
 	var anchors []anchor
-	for _, r := range compiledRules() {
-		for _, text := range r.anchors {
-			anchors = append(anchors, anchor{text: text, rule: r})
-		}
-	}
-	for _, f := range formats() {
-		anchors = append(anchors, anchor{text: f.magic, format: &f})
-	}
 	spaces := false
 	for _, e := range opts.Exact {
 		if len(e.Value) < MinExact {
@@ -112,8 +114,21 @@ func New(opts Options) (*Scanner, error) {
 	for _, fingerprint := range opts.Secrets.Waivers {
 		s.waived[fingerprint] = true
 	}
-	s.codecs, s.anchors = codecs(spaces), newIndex(anchors)
+	s.codecs = codecs(spaces)
+	s.anchors = sync.OnceValue(func() *index { return newIndex(append(builtInAnchors(), anchors...)) })
 	return s, nil
+}
+
+func builtInAnchors() (anchors []anchor) {
+	for _, r := range compiledRules() {
+		for _, text := range r.anchors {
+			anchors = append(anchors, anchor{text: text, anyCase: strings.HasPrefix(r.name, ImportedPrefix), rule: r})
+		}
+	}
+	for _, f := range formats() {
+		anchors = append(anchors, anchor{text: f.magic, format: &f})
+	}
+	return anchors
 }
 
 // Bytes returns every occurrence of a secret in data, in order. What it cannot

@@ -68,6 +68,9 @@ const (
 	fromExact origin = iota
 	fromRule
 	fromPattern
+	// Many rules of these two kinds can find one value, so theirs have a fingerprint of the value alone.
+	fromPrefix
+	fromLabel
 	// fromStream marks a match in a compressed stream, whose span is not its own.
 	fromStream
 )
@@ -83,7 +86,17 @@ type match struct {
 }
 
 func newMatch(rule string, o origin, value []byte, start, end int) match {
-	return match{Finding{rule, policy.Fingerprint(rule, value), start, end}, o, string(value), false, 0}
+	kind := rule
+	if o >= fromPrefix {
+		kind = AnyRule
+	}
+	return match{Finding{rule, policy.Fingerprint(kind, value), start, end}, o, string(value), false, 0}
+}
+
+// repeats reports whether m is mostly the secret of a surer rule, or of a longer match, once more.
+func (m match) repeats(other match) bool {
+	surer := other.origin < m.origin || other.origin == m.origin && other.End-other.Start > m.End-m.Start
+	return surer && (m.origin == fromPrefix || m.origin == fromLabel) && 2*(min(m.End, other.End)-max(m.Start, other.Start)) > m.End-m.Start
 }
 
 func (m match) moved(by int) Finding {
@@ -117,6 +130,7 @@ type search struct {
 	err error
 	// overreached says that a trimmed view held the start of something that can cross a barrier.
 	overreached bool
+	trial       trial
 	windows     windows
 	buffers     *buffers
 }
@@ -158,15 +172,16 @@ func (s *search) find(v view, from, to int) (found []match, opened int) {
 	var last *compiledRule
 	var lastEnd int
 	s.spend(len(v.data))
-	s.anchors.each(v.data, func(at int, a *anchor) {
+	s.anchors().each(v.data, func(at int, a *anchor) {
 		switch {
 		case s.overreached || s.credit < 0:
 		case a.rule != nil && (a.rule != last || at >= lastEnd):
-			value, start, end := a.rule.match(v.data, at, len(a.text))
+			s.trial.steps = attemptCost
+			value, start, end := a.rule.match(&s.trial, v.data, at, len(a.text))
 			if last, lastEnd = a.rule, end; value != nil {
-				found = append(found, newMatch(a.rule.name, fromRule, value, start, end))
+				found = append(found, newMatch(a.rule.name, a.rule.origin, value, start, end))
 			} else {
-				s.spend(attemptCost + start - at)
+				s.spend(s.trial.steps)
 			}
 			s.overreached = v.trim && lastEnd > at && a.rule.name == privateKeyRule
 		case a.exact != nil:
@@ -251,7 +266,7 @@ func (s *search) piece(v view, c *codec, start, end int) []match {
 // several rules. Waivers apply last, so that one exception is enough.
 func (s *search) settle(found []match, from, to int) []match {
 	slices.SortFunc(found, func(a, b match) int {
-		return cmp.Or(a.Start-b.Start, b.End-a.End, int(a.origin-b.origin), b.layers-a.layers, cmp.Compare(a.Fingerprint, b.Fingerprint))
+		return cmp.Or(a.Start-b.Start, b.End-a.End, int(a.origin-b.origin), b.layers-a.layers, cmp.Compare(a.Fingerprint, b.Fingerprint), cmp.Compare(a.Rule, b.Rule))
 	})
 	if len(found) == 0 {
 		return nil
@@ -261,7 +276,7 @@ func (s *search) settle(found []match, from, to int) []match {
 	var unpacked []match // The latest matches from compressed streams.
 	const enough = 16
 	for i, m := range found {
-		if slices.ContainsFunc(found[max(i-enough, 0):min(i+enough, len(found))], m.garbles) {
+		if near := found[max(i-enough, 0):min(i+enough, len(found))]; slices.ContainsFunc(near, m.garbles) || slices.ContainsFunc(near, m.repeats) {
 			continue
 		}
 		if m.End <= valueEnd[m.value] || m.origin != fromStream && m.End <= ruleEnd[m.Rule] || slices.ContainsFunc(unpacked, m.shadows) {

@@ -1,86 +1,140 @@
 package scan
 
 import (
+	"bytes"
 	"regexp/syntax"
+	"sync"
 	"unicode/utf8"
 )
 
-// shape matches an expression at text[at], as package regexp would, at a
-// twentieth of the cost. It returns where the match ends, or -1, and where
-// the expression's group starts, or -1. It backtracks, so it is only for the
-// built-in expressions, whose choices are few.
-type shape func(text []byte, at int) (end, group int)
+// shape matches an expression at t.text[at], as package regexp would, at a twentieth of the cost.
+// It returns where the match ends, or -1. It knows only ASCII, and never matches a barrier.
+type shape func(t *trial, at int) (end int)
 
-// mustShape takes ASCII classes, literals, alternatives, repeats, and one group that ends the expression.
-func mustShape(expression string) shape {
+// trial is what shapes work on. They backtrack, so they count their steps against the limit of work.
+type trial struct {
+	text []byte
+	// The last match of the expression's group is text[from:to].
+	from, to int
+	steps    int
+}
+
+// run returns the span of the group, or else of all that s matched from the start of text. to is -1 if it did not match.
+func (t *trial) run(s shape, text []byte, at int) (from, to int) {
+	t.text, t.from = text, -1
+	end := s(t, at)
+	if end < 0 || t.from < 0 {
+		return 0, end
+	}
+	return t.from, t.to
+}
+
+// longestRepeat stands for no limit, in the repeat of more than a class.
+const longestRepeat = 8
+
+func mustParse(expression string) *syntax.Regexp {
 	tree, err := syntax.Parse(expression, syntax.Perl)
 	if err != nil {
 		panic(err)
 	}
-	return then(tree, func(_ []byte, at int) (int, int) { return at, -1 })
+	return tree
 }
 
-// then matches tree, and next after it.
-func then(tree *syntax.Regexp, next shape) shape {
+func mustShape(expression string) shape {
+	return then(mustParse(expression), 1, func(_ *trial, at int) int { return at })
+}
+
+// then matches tree, and next after it. It notes the span of the group with that number.
+func then(tree *syntax.Regexp, group int, next shape) shape {
 	lazy := tree.Flags&syntax.NonGreedy != 0
-	switch {
-	case tree.Op == syntax.OpLiteral && tree.Flags&syntax.FoldCase == 0:
-		literal := string(tree.Rune)
-		return func(text []byte, at int) (int, int) {
-			if end := at + len(literal); end <= len(text) && string(text[at:end]) == literal {
-				return next(text, end)
-			}
-			return -1, -1
-		}
-	case tree.Op == syntax.OpCharClass:
-		return classRun(tree, 1, 1, false, next)
-	case tree.Op == syntax.OpConcat:
+	switch tree.Op {
+	case syntax.OpLiteral:
+		return literal([]byte(string(tree.Rune)), tree.Flags&syntax.FoldCase != 0, next)
+	case syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return classRun(classOf(tree), 1, 1, false, next)
+	case syntax.OpConcat, syntax.OpEmptyMatch:
 		for i := len(tree.Sub) - 1; i >= 0; i-- {
-			next = then(tree.Sub[i], next)
+			next = then(tree.Sub[i], group, next)
 		}
 		return next
-	case tree.Op == syntax.OpAlternate:
-		choice := then(tree.Sub[0], next)
+	case syntax.OpAlternate:
+		choice := then(tree.Sub[0], group, next)
 		for _, sub := range tree.Sub[1:] {
-			choice = either(choice, then(sub, next))
+			choice = either(choice, then(sub, group, next))
 		}
 		return choice
-	case tree.Op == syntax.OpCapture:
-		inner := then(tree.Sub[0], next)
-		return func(text []byte, at int) (int, int) {
-			end, _ := inner(text, at)
-			return end, at
+	case syntax.OpCapture:
+		if tree.Cap == group {
+			return captured(tree.Sub[0], next)
 		}
-	case tree.Op == syntax.OpQuest:
+		return then(tree.Sub[0], group, next)
+	case syntax.OpWordBoundary:
+		return func(t *trial, at int) int {
+			if (at > 0 && syntax.IsWordChar(rune(t.text[at-1]))) == (at < len(t.text) && syntax.IsWordChar(rune(t.text[at]))) {
+				return -1
+			}
+			return next(t, at)
+		}
+	case syntax.OpQuest:
 		return repeat(tree.Sub[0], 0, 1, lazy, next)
-	case tree.Op == syntax.OpPlus:
+	case syntax.OpStar:
+		return repeat(tree.Sub[0], 0, -1, lazy, next)
+	case syntax.OpPlus:
 		return repeat(tree.Sub[0], 1, -1, lazy, next)
-	case tree.Op == syntax.OpRepeat:
+	case syntax.OpRepeat:
 		return repeat(tree.Sub[0], tree.Min, tree.Max, lazy, next)
+	default: // The start or the end of the text, which a shape does not see.
+		return func(*trial, int) int { return -1 }
 	}
-	panic("scan: a shape cannot hold " + tree.String())
+}
+
+func literal(want []byte, anyCase bool, next shape) shape {
+	possible := !hasBarrier(string(want))
+	return func(t *trial, at int) int {
+		if end := at + len(want); end <= len(t.text) && possible {
+			if got := t.text[at:end]; got[0]|0x20 == want[0]|0x20 && (string(got) == string(want) || anyCase && bytes.EqualFold(got, want)) {
+				return next(t, end)
+			}
+		}
+		return -1
+	}
+}
+
+func captured(tree *syntax.Regexp, next shape) shape {
+	inner := then(tree, 0, func(t *trial, at int) int {
+		t.to = at
+		return next(t, at)
+	})
+	return func(t *trial, at int) int {
+		end := inner(t, at)
+		if end >= 0 {
+			t.from = at
+		}
+		return end
+	}
 }
 
 func either(first, second shape) shape {
-	return func(text []byte, at int) (int, int) {
-		if end, group := first(text, at); end >= 0 {
-			return end, group
+	return func(t *trial, at int) int {
+		if end := first(t, at); end >= 0 {
+			return end
 		}
-		return second(text, at)
+		t.steps++
+		return second(t, at)
 	}
 }
 
-// repeat matches tree from least to most times. A most of -1 is no limit, which only a class may have.
+// repeat matches tree from least to most times. A most of -1 is no limit.
 func repeat(tree *syntax.Regexp, least, most int, lazy bool, next shape) shape {
-	switch {
-	case tree.Op == syntax.OpCharClass:
-		return classRun(tree, least, most, lazy, next)
+	switch in := classOf(tree); {
+	case in != nil:
+		return classRun(in, least, most, lazy, next)
 	case most < 0:
-		panic("scan: a shape cannot repeat " + tree.String() + " without limit")
+		most = least + longestRepeat
 	case most == 0:
 		return next
 	}
-	again := then(tree, repeat(tree, least-1, most-1, lazy, next))
+	again := then(tree, 0, repeat(tree, least-1, most-1, lazy, next))
 	switch {
 	case least > 0:
 		return again
@@ -91,38 +145,51 @@ func repeat(tree *syntax.Regexp, least, most int, lazy bool, next shape) shape {
 	}
 }
 
-func classRun(class *syntax.Regexp, least, most int, lazy bool, next shape) shape {
-	in := new([256]bool)
-	for i := 0; i < len(class.Rune); i += 2 {
-		if class.Rune[i+1] >= utf8.RuneSelf {
-			panic("scan: a shape cannot hold " + class.String())
-		}
-		for b := class.Rune[i]; b <= class.Rune[i+1]; b++ {
-			in[b] = true
+// class says which bytes are in it.
+type class = [256]bool
+
+// classes holds each class once, since hundreds of rules share a few dozen.
+var classes sync.Map
+
+// classOf is nil unless tree is a class.
+func classOf(tree *syntax.Regexp) *class {
+	ranges, ok := map[syntax.Op][]rune{syntax.OpCharClass: tree.Rune, syntax.OpAnyChar: {0, '~'}, syntax.OpAnyCharNotNL: {0, '\t', '\v', '~'}}[tree.Op]
+	if !ok {
+		return nil
+	}
+	in := new(class)
+	for i := 0; i < len(ranges); i += 2 {
+		for b := ranges[i]; b <= min(ranges[i+1], utf8.RuneSelf-1); b++ {
+			in[b] = !hasBarrier(string(b))
 		}
 	}
-	return func(text []byte, at int) (int, int) {
-		limit := len(text)
+	shared, _ := classes.LoadOrStore(*in, in)
+	return shared.(*class)
+}
+
+func classRun(in *class, least, most int, lazy bool, next shape) shape {
+	return func(t *trial, at int) int {
+		text := t.text
 		if most >= 0 {
-			limit = min(limit, at+most)
+			text = text[:min(len(text), at+most)]
 		}
-		end, first := at, limit
+		end, first := at, len(text)
 		if lazy {
-			first = min(limit, at+least)
+			first = min(first, at+least)
 		}
 		for end < first && in[text[end]] {
 			end++
 		}
-		for end >= at+least {
-			if last, group := next(text, end); last >= 0 {
-				return last, group
+		for t.steps += (end - at) / 4; end >= at+least; t.steps++ {
+			if last := next(t, end); last >= 0 {
+				return last
 			}
 			if !lazy {
 				end--
-			} else if end++; end > limit || !in[text[end-1]] {
+			} else if end++; end > len(text) || !in[text[end-1]] {
 				break
 			}
 		}
-		return -1, -1
+		return -1
 	}
 }

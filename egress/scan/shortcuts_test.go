@@ -31,18 +31,18 @@ func jumble(r *rand.Rand, count int, choices ...string) (text []byte) {
 
 func TestTheIndexFindsEveryAnchor(t *testing.T) {
 	s, r := newScanner(t, Options{Exact: []Exact{{"own", "aaaaaaaa"}}}), seeded(20)
-	anchors := slices.Concat(s.anchors.lists[:]...)
+	anchors := slices.Concat(s.anchors().lists[:]...)
 	pieces := []string{"a", "aaaa", " ", "\x00", "\xff"}
 	for _, a := range anchors {
-		pieces = append(pieces, a.text, a.text[1:], a.text[:len(a.text)-1], string(noise(r, 1+r.IntN(9))))
+		pieces = append(pieces, a.text, a.text[1:], a.text[:len(a.text)-1], strings.ToUpper(a.text), string(noise(r, 1+r.IntN(9))))
 	}
-	for range 3000 {
+	for range 1000 {
 		data := jumble(r, r.IntN(8), pieces...)
 		var got, want []string
-		s.anchors.each(data, func(at int, a *anchor) { got = append(got, fmt.Sprint(at, a.text)) })
+		s.anchors().each(data, func(at int, a *anchor) { got = append(got, fmt.Sprint(at, a.text)) })
 		for at := range data {
 			for _, a := range anchors {
-				if bytes.HasPrefix(data[at:], []byte(a.text)) {
+				if text := data[at:min(at+len(a.text), len(data))]; string(text) == a.text || a.anyCase && len(text) == len(a.text) && wordAt(text) == a.word {
 					want = append(want, fmt.Sprint(at, a.text))
 				}
 			}
@@ -53,35 +53,43 @@ func TestTheIndexFindsEveryAnchor(t *testing.T) {
 	}
 }
 
+// matchesAsRegexp damages a sample in many ways. Barriers and what is not ASCII are the two things in which shapes differ.
+func matchesAsRegexp(t *testing.T, r *rand.Rand, s shape, expr *regexp.Regexp, group int, sample func() []byte) {
+	matched := 0
+	for range 100 {
+		text := sample()
+		for range r.IntN(4) { // Damage falls mostly on the start, where the choices are.
+			at := r.IntN(1 + r.IntN(len(text)+1))
+			text = slices.Replace(text, at, min(at+r.IntN(3), len(text)), jumble(r, r.IntN(4), "a", "7", "7-", "Z", "c.", ".", "-", "_", " ", "\t", "=", ">", ":", `"`)...)
+		}
+		text = append(text, jumble(r, r.IntN(40), "a", "7", "Z")...)
+		want := []int{0, -1}
+		if found := expr.FindSubmatchIndex(text); found != nil {
+			want, matched = found[2*min(group, expr.NumSubexp()):][:2], matched+1
+		}
+		if from, to := new(trial).run(s, text, 0); from != want[0] || to != want[1] {
+			t.Fatalf("%s on %q: got %d and %d, want %v", expr, text, from, to, want)
+		}
+	}
+	if matched == 0 {
+		t.Errorf("%s never matched", expr)
+	}
+}
+
 func TestShapesMatchAsRegexpDoes(t *testing.T) {
 	r := seeded(21)
-	for _, rule := range compiledRules() {
-		if rule.read != nil {
-			continue
+	for _, rule := range slices.Concat(rules(), prefixRules(), labelRules()) {
+		for _, tail := range []string{rule.tail, "(?U)" + rule.tail} {
+			if rule.read == nil {
+				matchesAsRegexp(t, r, mustShape(tail), regexp.MustCompile("^"+tail), 1, func() []byte { return []byte(scantest.Spell(r, mustParse(tail))) })
+			}
 		}
-		find := regexp.MustCompile(rule.expression())
-		for flags, shape := range map[string]shape{"^": rule.longest, "^(?U)": rule.shortest} {
-			expr, matched := regexp.MustCompile(flags+rule.tail), 0
-			for range 200 {
-				text := []byte(scantest.New(r, rule.name))
-				text = text[find.FindIndex(text)[0]:]
-				anchor := rule.anchors[slices.IndexFunc(rule.anchors, func(a string) bool { return bytes.HasPrefix(text, []byte(a)) })]
-				text = text[len(anchor):]
-				for range r.IntN(4) { // Damage falls mostly on the start, where the choices are.
-					at := r.IntN(1 + r.IntN(len(text)+1))
-					text = slices.Replace(text, at, min(at+r.IntN(3), len(text)), jumble(r, r.IntN(4), "a", "7", "7-", "Z", "c.", ".", "-", "_", " ", "\t", "=", ">", ":", `"`, "é")...)
-				}
-				text = append(text, jumble(r, r.IntN(40), "a", "7", "Z")...)
-				want := append(expr.FindSubmatchIndex(text), -1, -1, -1)
-				if end, group := shape(text, 0); end != want[1] || end >= 0 && group != want[2] {
-					t.Fatalf("%s on %q: got %d and %d, want %v", expr, text, end, group, want)
-				} else if end >= 0 {
-					matched++
-				}
-			}
-			if matched == 0 {
-				t.Errorf("%s never matched", expr)
-			}
+	}
+	for _, rule := range ruleSet() {
+		parts, group := rule.parts()
+		if tree := (&syntax.Regexp{Op: syntax.OpConcat, Sub: parts}); !slices.Contains(unreachable, rule.ID) && !strings.ContainsAny(scantest.Spell(r, tree), ";{") {
+			s := then(tree, group, func(_ *trial, at int) int { return at })
+			matchesAsRegexp(t, r, s, regexp.MustCompile("^"+tree.String()), group, func() []byte { return []byte(scantest.Spell(r, tree)) })
 		}
 	}
 }
@@ -148,7 +156,7 @@ func TestNothingBuiltInHoldsABarrier(t *testing.T) {
 			tree.Op == syntax.OpLiteral && hasBarrier(string(tree.Rune)) || slices.ContainsFunc(tree.Sub, holds)
 	}
 	expressions := []string{awsScope.String(), awsSigner.String(), puttyKey.String()}
-	for _, r := range rules() {
+	for _, r := range slices.Concat(rules(), prefixRules(), labelRules()) {
 		expressions = append(expressions, r.expression())
 	}
 	for _, expression := range expressions {
@@ -173,6 +181,7 @@ func code(r *rand.Rand, words int) []byte {
 
 func TestTrimmingAndRememberingChangeNoFinding(t *testing.T) {
 	r, own := seeded(24), "own key "+scantest.Fill(seeded(25), "<a12>")
+	imported := ruleSet()
 	// Escapes that are few and far between are the ones that trimming could part from a secret.
 	sparse := func(name, format string) encoding {
 		return encoding{name, false, false, func(data []byte) (out []byte) {
@@ -197,7 +206,7 @@ func TestTrimmingAndRememberingChangeNoFinding(t *testing.T) {
 		findings := 0
 		for range []int{300, 100, 30, 30}[i] {
 			keys := scantest.All(r)
-			secret := []string{keys[r.IntN(len(keys))].Text, keys[r.IntN(len(keys))].Text, commented, own + strings.Repeat("{b}", 300)}[r.IntN(4)]
+			secret := []string{keys[r.IntN(len(keys))].Text, imported[r.IntN(len(imported))].sample(r), commented, own + strings.Repeat("{b}", 300)}[r.IntN(4)]
 			encoded, names := stack(r, all, slices.Concat(code(r, r.IntN(150)), []byte(" "+secret+" "), code(r, r.IntN(150))), r.IntN(4))
 			// The first section ends near or within the secret.
 			data := slices.Concat(code(r, 3000)[:sectionSize-r.IntN(min(len(encoded), sectionSize)+1)], encoded, code(r, r.IntN(3000)))

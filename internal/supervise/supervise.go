@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"time"
 
+	"cage.dev/cage/internal/idle"
+
 	"golang.org/x/sys/unix"
 
 	"cage.dev/cage/internal/spare"
@@ -46,6 +48,7 @@ const (
 func Run(ctx context.Context, open func() ([]*os.File, error), work func(ctx context.Context, sockets []*os.File) error) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
+	go idle.ReleaseMemory(ctx)
 	if count, isWorker := os.LookupEnv(socketsEnv); isWorker {
 		sockets, err := inherit(count)
 		if err != nil {

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 
+	"cage.dev/cage/internal/idle"
+
 	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/layout"
@@ -61,6 +63,7 @@ func run(ctx context.Context, verb agentcmd.Verb, args []string) error {
 	case "prepare":
 		return prepare()
 	case "init":
+		go idle.ReleaseMemory(ctx)
 		return pid1.Run([]string{layout.AgentBinary, "clone"}, layout.AgentBinary, "watch")
 	case "clone":
 		return clone(ctx)
@@ -92,7 +95,7 @@ func run(ctx context.Context, verb agentcmd.Verb, args []string) error {
 	case "pause": // Holds a pod's namespaces, on a node that has no other image for that.
 		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
-		<-ctx.Done()
+		idle.ReleaseMemory(ctx)
 		return nil
 	}
 	a, err := enter()
@@ -108,6 +111,7 @@ func asAgent(ctx context.Context, a runner.Agent, verb agentcmd.Verb, args []str
 	case "launch":
 		return launch(ctx, a)
 	case "watch":
+		go idle.ReleaseMemory(ctx)
 		a.Watch(ctx, readSession)
 		return nil
 	case agentcmd.RunStart, agentcmd.Send:

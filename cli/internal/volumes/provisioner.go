@@ -127,7 +127,7 @@ func (p provisioner) sync(ctx context.Context, claims []corev1.PersistentVolumeC
 	for _, claim := range claims {
 		made := slices.ContainsFunc(volumes, func(v corev1.PersistentVolume) bool { return v.Name == namePrefix+string(claim.UID) })
 		if wantsVolume(claim) && !made {
-			creations.Go(func() error { return p.tell(ctx, claim, p.create(ctx, claim, p.cacheOf(claim, claims))) })
+			creations.Go(func() error { return p.tell(ctx, claim, p.create(ctx, claim, claims)) })
 		}
 	}
 	return errors.Join(append(errs, creations.Wait())...)
@@ -167,14 +167,19 @@ func isAbandoned(volume corev1.PersistentVolume) bool {
 		volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
 }
 
-func (p provisioner) create(ctx context.Context, claim corev1.PersistentVolumeClaim, source disk) error {
+func (p provisioner) create(ctx context.Context, claim corev1.PersistentVolumeClaim, claims []corev1.PersistentVolumeClaim) error {
 	name, size := namePrefix+string(claim.UID), claim.Spec.Resources.Requests.Storage()
 	d := disk(filepath.Join(p.dir, name))
-	if err := d.create(source); err != nil {
+	if err := d.create(p.cacheOf(claim, claims)); err != nil {
 		return err
 	}
 	if err := p.limits.set(d, size.Value()); err != nil {
 		return err
+	}
+	for _, source := range p.mirrorsFor(claim, claims) {
+		if d.copyMirror(source) {
+			break
+		}
 	}
 	_, err := p.client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{provisionedBy: driver, v1alpha1.LimitedAnnotation: "true"}},

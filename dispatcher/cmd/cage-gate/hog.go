@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -55,6 +56,9 @@ func (h *hog) detect(text []byte) []inspect.Hit {
 	}
 	done := map[span]bool{}
 	for _, decoder := range h.decoders {
+		if _, slow := decoder.(*decoders.EscapedUnicode); slow && !hasEscapes(text) {
+			continue
+		}
 		chunk := decoder.FromChunk(&sources.Chunk{Data: bytes.Clone(text)})
 		if chunk == nil {
 			continue
@@ -69,6 +73,13 @@ func (h *hog) detect(text []byte) []inspect.Hit {
 		}
 	}
 	return hits
+}
+
+var backslashEscape = regexp.MustCompile(`\\[uUx[:xdigit:]]`)
+
+// hasEscapes spares most text a decoder that would take as long as all the detectors to find nothing.
+func hasEscapes(text []byte) bool {
+	return backslashEscape.Match(text) || slices.ContainsFunc([]string{"&#x", "%u", "U+"}, func(start string) bool { return bytes.Contains(text, []byte(start)) })
 }
 
 // keepOffsets replaces the few letters, such as Turkish İ, whose lower case has
@@ -102,7 +113,7 @@ func runDetector(d detectors.Detector, data []byte) (hits []inspect.Hit) {
 		if len(secrets) == 0 {
 			continue
 		}
-		hit := inspect.Hit{Rule: rule, Value: r.RawV2, Text: r.Raw}
+		hit := inspect.Hit{Rule: rule, Value: r.RawV2, Text: r.Raw, Secrets: secrets}
 		if len(hit.Value) == 0 || d.Type() == detector_typepb.DetectorType_URI { // There RawV2 only adds the path.
 			hit.Value = r.Raw
 		}

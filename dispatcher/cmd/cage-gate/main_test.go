@@ -113,6 +113,7 @@ func testNoise(t *testing.T, g realGate) {
 	for _, shape := range []string{
 		"postgres://postgres:postgres@localhost:5432/app", "postgres://app:${DB_PASSWORD}@db/app", "https://user:password@example.com/path",
 		"amqp://guest:guest@localhost:5672", "jdbc:postgresql://localhost:5432/app", "redis://localhost:6379",
+		"https://acme.box.com/s/<h32>", "http://jane:p%40ssword@acme.com", "php-symfony-nexmo-notifier, php-symfony-cache",
 		"https://github.com/cloudflare/circl/commit/<h40>", "uses: cloudflare/action@<h40>", "input := &CreateSMSSandboxPhoneNumberInput{ // box",
 		"AKIA<A9>EXAMPLE <b30>EXAMPLEKEY", "ghp_" + strings.Repeat("x", 36), "GH_TOKEN=" + policy.ForgePlaceholder,
 		"https://b.s3.amazonaws.com/o?X-Amz-Credential=AKIA<A16>%2F20260101%2Fus-east-1%2Fs3%2Faws4_request&X-Amz-Signature=<h64>",
@@ -167,6 +168,11 @@ func testWaivers(t *testing.T, g realGate) {
 		if found := g.scan(t, "moved\n"+old+"\n"+changed, g.scan(t, old)[0].Fingerprint); len(found) != 1 || found[0].Line != 3 {
 			t.Errorf("%s: got %+v, want the changed value alone", shape, found)
 		}
+	}
+	// The first release knew this password only by TruffleHog.
+	login := fill("https://deploy:<a20>@example.com")
+	if found := g.scan(t, login+"/path", policy.Fingerprint("trufflehog.uri", []byte(login))); len(found) > 0 {
+		t.Errorf("a stored waiver has lapsed: %+v", found)
 	}
 	encrypted := zipped(zip.FileHeader{Name: "a", Flags: 1}, "ciphertext")
 	var unscannable *gate.UnscannableError

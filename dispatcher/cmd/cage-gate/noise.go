@@ -15,6 +15,7 @@ import (
 	"github.com/trufflesecurity/trufflehog/v3/pkg/pb/detector_typepb"
 
 	"cage.dev/cage/dispatcher/internal/gate/noise"
+	"cage.dev/cage/egress/scan"
 )
 
 var (
@@ -30,7 +31,7 @@ var (
 func secretsOf(kind detector_typepb.DetectorType, r detectors.Result, data []byte) []string {
 	raw := string(r.Raw)
 	if password, ok := passwordOf(kind, r); ok {
-		return unless(noise.Password(password), password)
+		return unless(scan.WeakPassword(password), password)
 	}
 	switch kind {
 	case detector_typepb.DetectorType_JWT:
@@ -49,7 +50,8 @@ func secretsOf(kind detector_typepb.DetectorType, r detectors.Result, data []byt
 	}
 	return slices.DeleteFunc(parts, func(part string) bool {
 		if part == r.SecretParts["password"] {
-			return noise.Password(part)
+			plain, err := url.PathUnescape(part)
+			return scan.WeakPassword(part) || err == nil && scan.WeakPassword(plain)
 		}
 		_, sample := detectors.UuidFalsePositives[detectors.FalsePositive(strings.ToLower(part))]
 		return sample || noise.Token(part, data)

@@ -70,7 +70,7 @@ func (c Call) RefuseRead(e *refusal.Error, branch, path string) {
 }
 
 func (c Call) record(e *refusal.Error) audit.Record {
-	return audit.Record{Action: c.Action, Target: c.Target(), Rule: e.Rule, Detail: e.Why, Grants: e.Grants}
+	return audit.Record{Action: c.Action, Target: c.Target(), Rule: e.Rule, Detail: e.Why, Grants: e.Grants, Findings: e.Findings}
 }
 
 // Remedy adds to a record, and to its refusal's hint, the narrowest rule that allows r, a read under path.

@@ -23,8 +23,8 @@ type UnscannableError = wire.Unscannable
 
 // Defaults of Options.
 const (
-	// DefaultMaxObject is above the 100 MiB that GitHub accepts.
-	DefaultMaxObject = 256 << 20
+	// DefaultMaxObject is the largest LFS object that GitHub accepts on every plan.
+	DefaultMaxObject = 2 << 30
 	DefaultStall     = 90 * time.Second
 	DefaultDeadline  = 15 * time.Minute
 	DefaultIdle      = 5 * time.Minute
@@ -99,7 +99,7 @@ func (c *Client) Scan(ctx context.Context, rules scan.Options, name string, obje
 	}
 	// Waivers apply here and not in the scanner, where a value's one finding must not depend on them.
 	waived := func(fingerprint string) bool { return slices.Contains(rules.Secrets.Waivers, fingerprint) }
-	found := slices.DeleteFunc(verdict.Findings, func(f Finding) bool { return waived(f.Fingerprint) })
+	found := slices.DeleteFunc(verdict.Findings, func(f Finding) bool { return waived(f.Fingerprint) || slices.ContainsFunc(f.Aliases, waived) })
 	if u := verdict.Unscannable; u != nil && (u.Fingerprint == "" || !waived(u.Fingerprint)) {
 		return found, u
 	}

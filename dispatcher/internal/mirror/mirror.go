@@ -15,7 +15,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"cage.dev/cage/api/layout"
 	"cage.dev/cage/dispatcher/internal/git"
 	"cage.dev/cage/dispatcher/internal/wire"
 )
@@ -42,7 +44,7 @@ type Mirror struct {
 
 // New returns the mirror in the folder state. It touches nothing until it is used.
 func New(state string) *Mirror {
-	return &Mirror{repo: git.Repository{Dir: filepath.Join(state, "mirror-v1.git")}, work: filepath.Join(state, "quarantine")}
+	return &Mirror{repo: git.Repository{Dir: filepath.Join(state, layout.MirrorName)}, work: filepath.Join(state, "quarantine")}
 }
 
 // Exists reports whether a Sync has ever begun.
@@ -75,12 +77,16 @@ func (m *Mirror) sync(ctx context.Context, remote Remote, advertised wire.Refs) 
 	if err := m.fetch(ctx, remote, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
 		return nil, err
 	}
+	if err := m.noteFirstTips(ctx); err != nil {
+		return nil, err
+	}
 	return m.Refs(ctx)
 }
 
 func (m *Mirror) fetch(ctx context.Context, remote Remote, refspecs ...string) error {
 	fetcher := m.repo
-	fetcher.Settings = append(slices.Clone(remote.Settings), git.Setting{Key: "fetch.unpackLimit", Value: "1"})
+	fetcher.Settings = append(slices.Clone(remote.Settings), git.Setting{Key: "fetch.unpackLimit", Value: "1"},
+		git.Setting{Key: "pack.threads", Value: "2"}, git.Setting{Key: "core.deltaBaseCacheLimit", Value: "96m"}) // A new sandbox waits for it.
 	if remote.Roots != "" {
 		roots := filepath.Join(m.repo.Dir, "roots.pem")
 		if err := os.WriteFile(roots, []byte(remote.Roots), 0o600); err != nil {
@@ -121,6 +127,9 @@ func (m *Mirror) repair(ctx context.Context) error {
 			return err
 		}
 		if _, err := fresh.Output(ctx, nil, "init", "--quiet", "--bare", "--template="); err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(fresh.Dir, layout.ShareableName), []byte(time.Now().Format(time.RFC3339)), 0o600); err != nil {
 			return err
 		}
 		return os.Rename(fresh.Dir, m.repo.Dir)

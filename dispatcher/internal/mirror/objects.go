@@ -2,7 +2,9 @@ package mirror
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -18,6 +20,9 @@ const (
 	Tree   Type = "tree"
 	Blob   Type = "blob"
 )
+
+// LFS stands for an object that is stored beside the repository.
+const LFS Type = "lfs"
 
 // Object is an object that a push would add upstream.
 type Object struct {
@@ -122,6 +127,47 @@ func (q *Quarantine) Held(ctx context.Context, ids, upstream []wire.ID) (map[wir
 		}
 		return names.Err()
 	}, "rev-list", "--objects", "--no-object-names", "--stdin")
+}
+
+// maxSearched bounds what Files reads in all, and maxSearchedFile each file.
+const maxSearched, maxSearchedFile = 1 << 30, 16 << 20
+
+// Files shows visit each version of each file that upstream's tips reach, the newest first, until it returns false.
+func (q *Quarantine) Files(ctx context.Context, upstream []wire.ID, visit func(content []byte) bool) error {
+	done := errors.New("enough is read")
+	read := func(stdout io.Reader) error {
+		stream := bufio.NewReaderSize(stdout, 64<<10)
+		var content bytes.Buffer
+		for total := int64(0); total < maxSearched; total += int64(content.Len()) {
+			var size int64
+			if _, err := fmt.Fscanln(stream, &size); err != nil {
+				return ignoreEOF(err)
+			}
+			content.Reset()
+			if _, err := io.CopyN(&content, stream, size+1); err != nil {
+				return err
+			}
+			if !visit(content.Bytes()) {
+				break
+			}
+		}
+		return done
+	}
+	err := q.mirror.repo.Stream(ctx, lines("", upstream...), func(ids io.Reader) error {
+		return q.mirror.repo.Stream(ctx, ids, read, "cat-file", "--batch=%(objectsize)", "--buffer")
+	}, "rev-list", "--objects", "--in-commit-order", "--no-object-names", "--filter-provided-objects",
+		fmt.Sprintf("--filter=combine:object:type=blob+blob:limit=%d", maxSearchedFile), "--stdin")
+	if errors.Is(err, done) {
+		return nil
+	}
+	return err
+}
+
+func ignoreEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
 
 // span is input for rev-list: what tip reaches and none of except does.

@@ -2,8 +2,11 @@ package mirror
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"strings"
 
+	"cage.dev/cage/api/layout"
 	"cage.dev/cage/dispatcher/internal/wire"
 )
 
@@ -12,6 +15,9 @@ const parentHeads, parentDefault = "refs/parent/heads/", "refs/parent/default"
 
 // FetchParent follows the repository that upstream is a fork of, which is on the same host. It comes after a Sync.
 func (m *Mirror) FetchParent(ctx context.Context, remote Remote, address string) error {
+	if err := os.RemoveAll(filepath.Join(m.repo.Dir, layout.ShareableName)); err != nil {
+		return err
+	}
 	remote.URL = address
 	err := m.fetch(ctx, remote, "+refs/heads/*:"+parentHeads+"*", "+HEAD:"+parentDefault)
 	m.sound = m.sound && err == nil

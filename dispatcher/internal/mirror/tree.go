@@ -2,9 +2,10 @@ package mirror
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
-	"fmt"
 	"io"
+	"strconv"
 )
 
 // TreeText turns a tree's content into lines of all that its author chose: each
@@ -31,8 +32,8 @@ func (t *treeText) Read(p []byte) (int, error) {
 			return 0, errors.New("a tree ends inside an entry")
 		}
 		entry[len(entry)-1] = '\n'
-		var mode uint32
-		if _, err := fmt.Sscanf(string(entry), "%o", &mode); err != nil || !namesObject(mode) {
+		digits, _, _ := bytes.Cut(entry, []byte(" "))
+		if mode, err := strconv.ParseUint(string(digits), 8, 32); err != nil || !namesObject(mode) {
 			entry = append(append(entry, id[:]...), '\n')
 		}
 		t.pending = entry
@@ -43,7 +44,7 @@ func (t *treeText) Read(p []byte) (int, error) {
 }
 
 // namesObject reports whether git takes mode for a folder, a file or a symbolic link.
-func namesObject(mode uint32) bool {
+func namesObject(mode uint64) bool {
 	kind := mode & 0o170000
 	return kind == 0o040000 || kind == 0o100000 || kind == 0o120000
 }

@@ -45,7 +45,8 @@ func (p *Pusher) Advertise(c answer.Call) {
 	p.Gate.Warm() // It starts while the agent's git builds its pack.
 	c.W.Header().Set("Content-Type", "application/x-git-receive-pack-advertisement")
 	c.W.Header().Set("Cache-Control", "no-cache")
-	_, _ = io.WriteString(c.W, wire.Advertise(ad.Refs)) // It fails only if the agent has gone.
+	// Once every branch has moved on, git would otherwise send all history.
+	_, _ = io.WriteString(c.W, wire.Advertise(ad.Refs, p.Store.mirror.FirstTips()...)) // It fails only if the agent has gone.
 }
 
 // Receive answers the request that carries ref updates and a pack.
@@ -78,7 +79,7 @@ func (p *Pusher) Receive(c answer.Call) {
 	a := &attempt{Pusher: p, update: request.Updates[0], dryRun: request.DryRun}
 	err = a.run(ctx, pack, func() {
 		drain()
-		out.keepAlive()
+		out.keepAlive(&a.progress)
 	})
 	if err == nil {
 		out.finish(verdict{text: a.said, statuses: []wire.Status{{Ref: a.update.Ref}}})

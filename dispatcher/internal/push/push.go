@@ -12,6 +12,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"cage.dev/cage/api/audit"
@@ -69,7 +70,8 @@ type attempt struct {
 	// baseRefs are refs or, in a fork, those with the branches of its upstream laid over them.
 	baseRefs wire.Refs
 	// said is for the agent to read, before any refusal.
-	said string
+	said     string
+	progress progress
 }
 
 // run returns nil only if upstream has accepted the update, or a dry run has passed every check.
@@ -115,10 +117,19 @@ func (a *attempt) examineAndSend(ctx context.Context) error {
 	if err := a.checkProtected(ctx); err != nil {
 		return err
 	}
+	// The pack is made meanwhile, and goes nowhere unless the scan passes.
+	packing, cancel := context.WithCancel(ctx)
+	pack := sync.OnceValues(func() (string, error) { return a.quarantine.Pack(packing, objects) })
+	var packer sync.WaitGroup
+	defer packer.Wait()
+	defer cancel()
+	if !a.dryRun {
+		packer.Go(func() { _, _ = pack() })
+	}
 	if err := a.scan(ctx, objects); err != nil {
 		return err
 	}
-	return a.send(ctx, objects, discarded)
+	return a.send(ctx, len(objects), pack, discarded)
 }
 
 // catchUp learns upstream's state, and refuses a push that would move its default branch, or any other.

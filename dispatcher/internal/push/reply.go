@@ -1,8 +1,10 @@
 package push
 
 import (
+	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"cage.dev/cage/api/refusal"
@@ -27,16 +29,34 @@ type reply struct {
 	stop    chan struct{}
 }
 
-// keepAlive shows the client that the push goes on, until finish.
-func (r *reply) keepAlive() {
+// progress counts the objects of a scan.
+type progress struct{ scanned, total atomic.Int64 }
+
+// worthShowing is the number of objects from which a scan shows its progress.
+const worthShowing = 200
+
+// keepAlive shows the client that the push goes on, and how far a long scan is, until finish.
+func (r *reply) keepAlive(scan *progress) {
 	stop := make(chan struct{})
 	r.stop = stop
 	go func() {
-		for {
+		ended := false
+		show := func() {
+			if scanned, total := scan.scanned.Load(), scan.total.Load(); total >= worthShowing && !ended {
+				ended = scanned == total
+				r.write(r.request.Progress(fmt.Sprintf("cage: scanning for secrets: %d%% (%d/%d)%s",
+					100*scanned/total, scanned, total, map[bool]string{false: "\r", true: ", done.\n"}[ended])))
+			}
+		}
+		for seconds, alive := time.Tick(time.Second), time.Tick(keepAliveEvery); ; {
 			select {
 			case <-stop:
+				show()
+				stop <- struct{}{}
 				return
-			case <-time.After(keepAliveEvery):
+			case <-seconds:
+				show()
+			case <-alive:
 				r.write(r.request.KeepAlive())
 			}
 		}
@@ -47,6 +67,7 @@ func (r *reply) keepAlive() {
 func (r *reply) stopKeepAlive() {
 	if r.stop != nil {
 		r.stop <- struct{}{}
+		<-r.stop
 		r.stop = nil
 	}
 }

@@ -38,6 +38,21 @@ type suspect struct {
 	unscannable *gate.UnscannableError
 }
 
+func (s suspect) clean() bool { return len(s.findings) == 0 && s.unscannable == nil }
+
+// CheckLFS has the push scanner read an LFS object. It returns nil only if that may be uploaded.
+func (p *Pusher) CheckLFS(ctx context.Context, oid string, content io.Reader) *refusal.Error {
+	a := &attempt{Pusher: p}
+	s, err := a.inspect(ctx, mirror.Object{Type: mirror.LFS, ID: wire.ID(oid)}, content)
+	if err == nil && !s.clean() {
+		err = a.refuseFindings(ctx, []suspect{s}, true)
+	}
+	if err == nil {
+		return nil
+	}
+	return new(p.explain(ctx, err))
+}
+
 // scan has the push scanner read every object, and refuses unless all that it objects to is upstream already.
 func (a *attempt) scan(ctx context.Context, objects []mirror.Object) error {
 	ids := make([]wire.ID, len(objects))
@@ -46,26 +61,29 @@ func (a *attempt) scan(ctx context.Context, objects []mirror.Object) error {
 	}
 	var suspects, flagged []suspect
 	old := upstreamFindings{attempt: a}
-	sift := func() error {
+	sift := func(last bool) error {
 		news, err := old.drop(ctx, suspects)
-		suspects, flagged = nil, append(flagged, news...)
+		if suspects, flagged = nil, append(flagged, news...); err != nil || !last && len(flagged) < maxFlagged {
+			return err
+		}
+		if flagged, err = old.dropCopies(ctx, flagged); err == nil && !last && len(flagged) > maxFlagged/2 {
+			return errEnough
+		}
 		return err
 	}
+	a.progress.total.Store(int64(len(objects)))
 	err := a.quarantine.Read(ctx, ids, func(i int, _ mirror.Type, content io.Reader) error {
 		s, err := a.inspect(ctx, objects[i], content)
-		if err != nil || len(s.findings) == 0 && s.unscannable == nil {
+		if a.progress.scanned.Add(1); err != nil || s.clean() {
 			return err
 		}
 		if suspects = append(suspects, s); len(suspects) == maxSuspects {
-			if err := sift(); err != nil || len(flagged) < maxFlagged {
-				return err
-			}
-			return errEnough
+			return sift(false)
 		}
 		return nil
 	})
 	if err == nil {
-		err = sift()
+		err = sift(true)
 	}
 	if len(flagged) > 0 {
 		return a.refuseFindings(ctx, flagged, err == nil)

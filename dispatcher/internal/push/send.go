@@ -10,21 +10,20 @@ import (
 	"cage.dev/cage/api/audit"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/dispatcher/internal/answer"
-	"cage.dev/cage/dispatcher/internal/mirror"
 	"cage.dev/cage/dispatcher/internal/rules"
 	"cage.dev/cage/dispatcher/internal/wire"
 	"cage.dev/cage/internal/hostapi"
 )
 
 // send passes on a push that has been examined, unless the git host's own state forbids it.
-func (a *attempt) send(ctx context.Context, objects []mirror.Object, discarded []wire.ID) error {
+func (a *attempt) send(ctx context.Context, objects int, packed func() (string, error), discarded []wire.ID) error {
 	added, err := a.quarantine.Commits(ctx, a.update.New, append(a.baseTips(), a.oldTip()...))
 	if err != nil {
 		return err
 	}
 	var pack string
 	if !a.dryRun {
-		if pack, err = a.quarantine.Pack(ctx, objects); err != nil {
+		if pack, err = packed(); err != nil {
 			return err
 		}
 	}
@@ -32,7 +31,7 @@ func (a *attempt) send(ctx context.Context, objects []mirror.Object, discarded [
 		return err
 	}
 	if a.dryRun {
-		return a.record(rules.DryRun, a.update, len(objects))
+		return a.record(rules.DryRun, a.update, objects)
 	}
 	if err := a.createBranch(ctx, added); err != nil {
 		return err
@@ -43,7 +42,7 @@ func (a *attempt) send(ctx context.Context, objects []mirror.Object, discarded [
 	if err := a.Store.save(before.with(added)); err != nil {
 		return err
 	}
-	if err := a.record(rules.OwnBranch, a.update, len(objects)); err != nil {
+	if err := a.record(rules.OwnBranch, a.update, objects); err != nil {
 		return errors.Join(err, a.Store.save(before))
 	}
 	outcome, err := a.Forge.Push(ctx, a.ad, a.update, pack)
@@ -100,8 +99,8 @@ func (a *attempt) createBranch(ctx context.Context, added []wire.ID) error {
 // start returns the commit to create the branch at, or Zero in an empty repository. That is the base's
 // tip, which the agent does not choose, unless the git host would not let the branch go on from there.
 func (a *attempt) start(ctx context.Context) (wire.ID, error) {
-	own := *a // A fork may lack its upstream's commits.
-	own.baseRefs = a.refs
+	// A fork may lack its upstream's commits.
+	own := attempt{Pusher: a.Pusher, quarantine: a.quarantine, refs: a.refs, baseRefs: a.refs, defaultBranch: a.defaultBranch}
 	tips, err := own.bases(ctx)
 	if err != nil || len(tips) == 0 {
 		return wire.Zero, err

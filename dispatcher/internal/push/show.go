@@ -62,6 +62,8 @@ func (p *Pusher) quote(ctx context.Context, path string) string {
 // place says where an object is.
 func (p *Pusher) place(ctx context.Context, o mirror.Object) string {
 	switch {
+	case o.Type == mirror.LFS:
+		return "LFS object " + o.ID.Short()
 	case o.Type == mirror.Commit:
 		return fmt.Sprintf("the message or headers of commit %s", o.Commit.Short())
 	case o.Type == mirror.Tree && o.Path == "":

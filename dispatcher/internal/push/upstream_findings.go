@@ -59,7 +59,7 @@ func (p *upstreamFindings) drop(ctx context.Context, suspects []suspect) (flagge
 			continue
 		}
 		s.findings = slices.DeleteFunc(s.findings, func(f gate.Finding) bool { return !p.isNew(f) })
-		if len(s.findings) > 0 || s.unscannable != nil {
+		if !s.clean() {
 			flagged = append(flagged, s)
 		}
 	}

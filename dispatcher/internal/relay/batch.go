@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/dispatcher/internal/answer"
 	"cage.dev/cage/dispatcher/internal/rules"
@@ -16,13 +17,12 @@ import (
 const (
 	// maxBatch bounds a batch request, and maxBatchReply its reply. git-lfs asks for 100 objects at a time.
 	maxBatch, maxBatchReply = 1 << 20, 16 << 20
-	download                = "download"
+	download, upload        = "download", "upload"
 )
 
 var (
-	lfsID        = regexp.MustCompile(`^[0-9a-f]{64}$`)
-	errNotBatch  = errors.New("it is not an LFS batch of at most 1 MiB with SHA-256 object IDs")
-	errNotAFetch = errors.New("LFS objects cannot be scanned, so a sandbox only downloads them")
+	lfsID       = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	errNotBatch = errors.New("it is not an LFS batch of at most 1 MiB with SHA-256 object IDs")
 )
 
 // pointer names an LFS object.
@@ -52,21 +52,22 @@ type batchObject struct {
 	pointer
 	Authenticated bool `json:"authenticated,omitempty"`
 	Actions       struct {
-		Download action `json:"download"`
+		Download action `json:"download,omitzero"`
+		Upload   action `json:"upload,omitzero"`
+		Verify   action `json:"verify,omitzero"`
 	} `json:"actions,omitzero"`
-	Error struct {
-		Code    int    `json:"code"`
-		Message string `json:"message"`
-	} `json:"error,omitzero"`
+	Error objectError `json:"error,omitzero"`
+}
+
+type objectError struct {
+	Code    int    `json:"code"`
+	Message string `json:"message"`
 }
 
 func readBatch(r io.Reader) (batch, error) {
 	var b batch
-	if err := json.NewDecoder(io.LimitReader(r, maxBatch)).Decode(&b); err != nil {
+	if err := json.NewDecoder(io.LimitReader(r, maxBatch)).Decode(&b); err != nil || b.Operation != download && b.Operation != upload {
 		return batch{}, errNotBatch
-	}
-	if b.Operation != download {
-		return batch{}, errNotAFetch
 	}
 	for _, o := range b.Objects {
 		if !lfsID.MatchString(o.OID) || o.Size < 0 {
@@ -87,7 +88,7 @@ func (rl *Relay) sendBatch(c answer.Call, route rules.Route, b batch) (*http.Res
 	return rl.send(c, route, request)
 }
 
-// locate asks the git host, with the token, where b's objects are.
+// locate asks the git host, with the token, where b's objects are or belong.
 func (rl *Relay) locate(c answer.Call, route rules.Route, b batch) (batchReply, bool) {
 	response, ok := rl.sendBatch(c, route, b)
 	if !ok {
@@ -96,9 +97,9 @@ func (rl *Relay) locate(c answer.Call, route rules.Route, b batch) (batchReply, 
 	defer response.Body.Close()
 	var reply batchReply
 	if response.StatusCode != http.StatusOK {
-		rl.fail(c, "LFS download", rl.forge.Explain(route.Repo, response))
+		rl.fail(c, "LFS "+b.Operation, rl.forge.Explain(route.Repo, response))
 	} else if err := json.NewDecoder(io.LimitReader(response.Body, maxBatchReply)).Decode(&reply); err != nil {
-		rl.fail(c, "LFS download", rl.forge.Unreachable(route.Repo, errors.New("its LFS reply is not a batch")))
+		rl.fail(c, "LFS "+b.Operation, rl.forge.Unreachable(route.Repo, errors.New("its LFS reply is not a batch")))
 	} else {
 		return reply, true
 	}
@@ -108,11 +109,10 @@ func (rl *Relay) locate(c answer.Call, route rules.Route, b batch) (batchReply, 
 func (rl *Relay) serveBatch(c answer.Call, route rules.Route) {
 	b, err := readBatch(c.R.Body)
 	switch {
-	case errors.Is(err, errNotAFetch):
-		c.Refuse(http.StatusForbidden, &refusal.Error{Rule: rules.LFSUpload, What: "LFS upload", Why: err.Error(),
-			Hint: "take the file out of the commits, and ask the user to add it"})
 	case err != nil:
 		c.Refuse(http.StatusForbidden, &refusal.Error{Rule: rules.Malformed, What: "LFS request", Why: err.Error(), Hint: "use git-lfs"})
+	case b.Operation == upload && rules.DecideUpload(rl.policy, route.Repo) != nil:
+		c.Refuse(http.StatusForbidden, rules.DecideUpload(rl.policy, route.Repo))
 	case !c.Allow(route.Rule):
 	case route.Granted():
 		if reply, ok := rl.locate(c, route, b); ok {
@@ -132,11 +132,19 @@ func (rl *Relay) serveBatch(c answer.Call, route rules.Route) {
 func (rl *Relay) redirect(route rules.Route, reply batchReply) batchReply {
 	for i := range reply.Objects {
 		o := &reply.Objects[i]
-		o.Error.Message = rl.forge.Scrub(o.Error.Message)
-		if o.Actions.Download.Href != "" {
-			href := fmt.Sprintf("%s%s%s/%d", route.Repo.CloneURL(), rules.LFSObjectEndpoint, o.OID, o.Size)
-			rl.downloads.put(href, o.Actions.Download)
-			o.Authenticated, o.Actions.Download = true, action{Href: href}
+		given, href := o.Actions, fmt.Sprintf("%s%s%s/%d", route.Repo.CloneURL(), policy.LFSObjectEndpoint, o.OID, o.Size)
+		*o = batchObject{pointer: o.pointer, Authenticated: true, Error: objectError{o.Error.Code, rl.forge.Scrub(o.Error.Message)}}
+		if given.Download.Href != "" {
+			rl.downloads.put(href, given.Download)
+			o.Actions.Download.Href = href
+		}
+		if given.Upload.Href == "" {
+			continue
+		}
+		if why, refused := rl.uploads.refused.LoadAndDelete(o.pointer); refused {
+			o.Error = objectError{http.StatusForbidden, why.(string)}
+		} else {
+			o.Actions.Upload.Href = href
 		}
 	}
 	return reply

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/dispatcher/internal/answer"
 	"cage.dev/cage/dispatcher/internal/rules"
@@ -17,6 +18,11 @@ import (
 const (
 	maxDownloads = 4096
 	maxRedirects = 5
+)
+
+var (
+	lfsStore    = repo.Repo{Host: "the git host's LFS store"}
+	errNotHTTPS = errors.New("its address is not an https URL") // The address may be signed.
 )
 
 // downloads holds the git host's addresses between a batch and its downloads. It only
@@ -43,15 +49,31 @@ func (d *downloads) take(href string) (action, bool) {
 	return a, found
 }
 
-func (rl *Relay) serveObject(c answer.Call, route rules.Route) {
-	oid, digits, _ := strings.Cut(strings.TrimPrefix(route.Endpoint, rules.LFSObjectEndpoint), "/")
+func pointerOf(route rules.Route) pointer {
+	oid, digits, _ := strings.Cut(strings.TrimPrefix(route.Endpoint, policy.LFSObjectEndpoint), "/")
 	size, _ := strconv.ParseInt(digits, 10, 64) // The route has checked both parts.
+	return pointer{OID: oid, Size: size}
+}
+
+// headerFor signs in with the token only at the repository's own address.
+func (rl *Relay) headerFor(to action, r repo.Repo) http.Header {
+	header := http.Header{}
+	if strings.HasPrefix(to.Href, r.CloneURL()+"/") {
+		rl.forge.Authorize(header)
+	}
+	for name, value := range to.Header {
+		header.Set(name, value)
+	}
+	return header
+}
+
+func (rl *Relay) serveObject(c answer.Call, route rules.Route) {
 	if !c.Allow(route.Rule) {
 		return
 	}
 	source, found := rl.downloads.take(route.Repo.CloneURL() + route.Endpoint)
 	if !found {
-		reply, ok := rl.locate(c, route, batch{Operation: download, Objects: []pointer{{OID: oid, Size: size}}})
+		reply, ok := rl.locate(c, route, batch{Operation: download, Objects: []pointer{pointerOf(route)}})
 		if !ok {
 			return
 		}
@@ -63,7 +85,7 @@ func (rl *Relay) serveObject(c answer.Call, route rules.Route) {
 	}
 	response, err := rl.fetch(c.R, route.Repo, source)
 	if err != nil {
-		rl.fail(c, "LFS download", rl.forge.Unreachable(repo.Repo{Host: "the git host's LFS store"}, err))
+		rl.fail(c, "LFS download", rl.forge.Unreachable(lfsStore, err))
 		return
 	}
 	defer response.Body.Close()
@@ -73,17 +95,11 @@ func (rl *Relay) serveObject(c answer.Call, route rules.Route) {
 
 // fetch follows the git host's address to the object. Credentials go to that address alone, not after a redirect.
 func (rl *Relay) fetch(agent *http.Request, from repo.Repo, source action) (*http.Response, error) {
-	header := http.Header{}
-	if strings.HasPrefix(source.Href, from.CloneURL()+"/") {
-		rl.forge.Authorize(header)
-	}
-	for name, value := range source.Header {
-		header.Set(name, value)
-	}
+	header := rl.headerFor(source, from)
 	target, err := url.Parse(source.Href)
 	for range maxRedirects {
 		if err != nil || target.Scheme != "https" {
-			return nil, errors.New("its address is not an https URL") // The address may be signed.
+			return nil, errNotHTTPS
 		}
 		copyHeaders(header, agent.Header, "Range", "User-Agent")
 		var response *http.Response

@@ -1,5 +1,5 @@
-// Package relay passes the agent's reads on to the git host: git fetches, LFS
-// downloads and anonymous requests. The agent's own credentials never go along.
+// Package relay passes on to the git host what moves no ref: git fetches, LFS objects
+// and anonymous requests. The agent's own credentials never go along.
 package relay
 
 import (
@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/dispatcher/internal/answer"
@@ -22,28 +23,34 @@ import (
 // maxFetchRequest bounds the list of what a fetch wants and has. git's own server takes 10 MiB.
 const maxFetchRequest = 32 << 20
 
-// Relay serves the routes that only read.
+// Relay serves those routes.
 type Relay struct {
-	own       repo.Repo
+	policy    policy.Dispatcher
 	forge     *upstream.Client
 	transport http.RoundTripper
 	// denied is called when the git host turns down a read of the own repository.
 	denied    func()
 	downloads downloads
+	uploads   uploads
 	// served is a file that exists once the git host has served the own repository.
 	served string
 }
 
-// New returns a Relay for the sandbox on own, whose state is in the folder state.
-func New(own repo.Repo, state string, forge *upstream.Client, transport http.RoundTripper, denied func()) *Relay {
-	return &Relay{own: own, served: filepath.Join(state, "served"), forge: forge, transport: transport, denied: denied}
+// New returns a Relay for the sandbox whose state is in the folder state.
+func New(p policy.Dispatcher, state string, forge *upstream.Client, transport http.RoundTripper, denied func(), check Check) *Relay {
+	return &Relay{
+		policy: p, served: filepath.Join(state, "served"), forge: forge, transport: transport, denied: denied,
+		uploads: uploads{dir: state, check: check},
+	}
 }
 
-// Serve answers a request whose route is a Read, Fetch, LFSBatch or LFSObject.
+// Serve answers a request whose route is no push.
 func (rl *Relay) Serve(c answer.Call, route rules.Route) {
 	switch {
 	case route.Kind == rules.LFSBatch:
 		rl.serveBatch(c, route)
+	case route.Kind == rules.LFSUpload:
+		rl.serveUpload(c, route)
 	case route.Kind == rules.LFSObject && route.Granted():
 		rl.serveObject(c, route)
 	default:
@@ -114,12 +121,12 @@ func (rl *Relay) send(c answer.Call, route rules.Route, request *http.Request) (
 	}
 	switch status := response.StatusCode; {
 	case route.Granted() && status >= http.StatusBadRequest:
-		if route.Repo == rl.own {
+		if route.Repo == rl.policy.Repo {
 			rl.denied()
 		}
 		rl.failRead(c, route, what, rl.forge.Explain(route.Repo, response))
 	case status == http.StatusUnauthorized:
-		hint, grants := "check the address", route.ReadGrants(rl.own)
+		hint, grants := "check the address", route.ReadGrants(rl.policy.Repo)
 		if grants != nil {
 			hint += ", or ask the user to add " + route.Repo.URL() + " to git.readRepos"
 		}
@@ -128,7 +135,7 @@ func (rl *Relay) send(c answer.Call, route rules.Route, request *http.Request) (
 			Why: "it is private or does not exist, and this sandbox signs in only to git, for its repository and those in git.readRepos",
 		})
 	default:
-		if route.Repo == rl.own && status == http.StatusOK {
+		if route.Repo == rl.policy.Repo && status == http.StatusOK {
 			_ = os.WriteFile(rl.served, nil, 0o600) // Without it, only a failed fetch goes uncounted.
 		}
 		return response, true
@@ -140,15 +147,15 @@ func (rl *Relay) send(c answer.Call, route rules.Route, request *http.Request) (
 // failRead is fail, except that it counts no refusal while cage itself waits to clone the
 // repository. The request is on record already, and the sandbox's status gives the cause.
 func (rl *Relay) failRead(c answer.Call, route rules.Route, what string, e *upstream.Error) {
-	if _, err := os.Stat(rl.served); route.Repo == rl.own && errors.Is(err, fs.ErrNotExist) {
-		c.Send(e.Status(), e.Refusal(what, rl.own))
+	if _, err := os.Stat(rl.served); route.Repo == rl.policy.Repo && errors.Is(err, fs.ErrNotExist) {
+		c.Send(e.Status(), e.Refusal(what, rl.policy.Repo))
 		return
 	}
 	rl.fail(c, what, e)
 }
 
 func (rl *Relay) fail(c answer.Call, what string, e *upstream.Error) {
-	c.Refuse(e.Status(), e.Refusal(what, rl.own))
+	c.Refuse(e.Status(), e.Refusal(what, rl.policy.Repo))
 }
 
 // pass streams a reply to the agent, without cookies or anything about the token.

@@ -34,18 +34,22 @@ const (
 	LFSBatch
 	// LFSObject downloads an object from the address that the dispatcher gave for it.
 	LFSObject
+	// LFSUpload sends one there.
+	LFSUpload
+	// Clone asks for the mirror's packs.
+	Clone
 	// LFSLocks is any request of LFS's locking API.
 	LFSLocks
 )
 
 // Endpoints, which follow a repository's address.
 const (
-	RefsEndpoint      = "/info/refs"
-	BatchEndpoint     = "/info/lfs/objects/batch"
-	LFSObjectEndpoint = "/info/lfs/cage/"
+	RefsEndpoint  = "/info/refs"
+	BatchEndpoint = "/info/lfs/objects/batch"
 )
 
-var gitPath = regexp.MustCompile(`^(/.+?)(/info/refs|/git-upload-pack|/git-receive-pack|/info/lfs/(?:objects/batch|cage/[0-9a-f]{64}/[0-9]{1,18}|locks.*))$`)
+var gitPath = regexp.MustCompile(`^(/.+?)(/info/refs|/git-upload-pack|/git-receive-pack|/info/lfs/(?:objects/batch|locks.*)|` +
+	policy.LFSObjectPattern + "|" + policy.CloneEndpoint + ")$")
 
 // Request is the part of an HTTP request that routing reads. Path is still escaped.
 type Request struct{ Method, Host, Path, Query string }
@@ -87,6 +91,8 @@ func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *r
 		return refuse(ForgeWrite, request, "this host can only be read", "push with git, and leave the pull request to "+cmp.Or(p.Host().Program(), "the user"))
 	case route.Kind == LFSLocks:
 		return refuse(LFSLock, request, "a sandbox does not use LFS locks", "go on without locking")
+	case route.Kind == LFSUpload && DecideUpload(p, route.Repo) != nil:
+		return Route{Kind: route.Kind}, DecideUpload(p, route.Repo)
 	case isPush && route.Repo != p.Repo:
 		return refuse(OtherRepo, "push to "+route.Repo.String(),
 			fmt.Sprintf("this sandbox can push only to branch %q of %s", p.Branch, p.Repo), "push there, then open a pull request")
@@ -107,6 +113,15 @@ func DecideRoute(p policy.Dispatcher, r Request, anonymousReads bool) (Route, *r
 		return kind, refused
 	}
 	return route, nil
+}
+
+// DecideUpload lets a sandbox add LFS objects only where it can push.
+func DecideUpload(p policy.Dispatcher, to repo.Repo) *refusal.Error {
+	if p.Push && to == p.Repo {
+		return nil
+	}
+	return &refusal.Error{Rule: NoLFSUpload, What: "LFS upload to " + to.String(), Why: "this sandbox cannot push there",
+		Hint: "keep the file in the workspace, and tell the user"}
 }
 
 // ReadPath returns the path under which lie all the requests of the read that asks for path.
@@ -151,8 +166,12 @@ func classify(r Request) Route {
 		route.Kind = Push
 	case call == "POST "+BatchEndpoint:
 		route.Kind = LFSBatch
-	case strings.HasPrefix(call, "GET "+LFSObjectEndpoint):
+	case strings.HasPrefix(call, "GET "+policy.LFSObjectEndpoint):
 		route.Kind = LFSObject
+	case strings.HasPrefix(call, "PUT "+policy.LFSObjectEndpoint):
+		route.Kind = LFSUpload
+	case call == "GET "+policy.CloneEndpoint:
+		route.Kind = Clone
 	case strings.HasPrefix(route.Endpoint, "/info/lfs/locks"):
 		route.Kind = LFSLocks
 	default:

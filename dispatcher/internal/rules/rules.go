@@ -9,6 +9,7 @@ const (
 	ReadRepo      = "git.read-repo"
 	OwnBranch     = audit.RuleOwnBranch
 	NewBranch     = audit.RuleNewBranch
+	LFSScanned    = audit.RuleLFSUpload
 	DryRun        = "git.dry-run"
 	AnonymousRead = "forge.anonymous-read"
 )
@@ -32,7 +33,7 @@ const (
 	Credential       = "git.credential"
 	Upstream         = "git.upstream"
 	Failed           = "git.failed"
-	LFSUpload        = "git.lfs-upload"
+	NoLFSUpload      = "git.lfs-upload"
 	LFSLock          = "git.lfs-lock"
 	SecretFound      = "secret.found"
 	Unscannable      = "secret.unscannable"

@@ -100,13 +100,13 @@ func (s *Server) start(g *generation, document []byte) error {
 	g.policy = p.policy
 	s.openGateways(g, p.transport)
 	g.prober = probe.New(forge, p.policy.Branch, g.lacks)
-	g.relay = relay.New(p.policy.Repo, s.config.StateDir, forge, transport, g.prober.Doubt)
 	g.pusher = &push.Pusher{
 		Policy: p.policy, Protected: p.protected, Limits: s.config.Limits, Forge: forge, Gate: s.config.Gate, Names: p.names,
 		Store: s.store, Log: s.log,
 		Confirm: func(ctx context.Context, added []wire.ID) error { return s.confirm(ctx, g, added) },
 		Denied:  g.prober.Doubt,
 	}
+	g.relay = relay.New(p.policy, s.config.StateDir, forge, transport, g.prober.Doubt, g.pusher.CheckLFS)
 	if g.own != nil {
 		g.pusher.Rewindable = g.own.Rewindable
 	}

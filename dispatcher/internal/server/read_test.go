@@ -231,12 +231,9 @@ func TestLFS(t *testing.T) {
 	a.git("checkout", "-b", branch)
 	a.commit("notes.txt", "one\n")
 	a.lands() // git-lfs's hook asks about locks first.
-	a.commit("new.dat", "unscanned\n")
-	contains(t, a.refused("git.lfs-upload"), "only downloads")
 
 	lfs := s.policy.Repo.CloneURL() + "/info/lfs/"
 	object := fmt.Sprintf(`"objects":[{"oid":"%x","size":%d}]`, sha256.Sum256([]byte(content)), len(content))
-	s.turnsAway("git.lfs-upload", http.MethodPost, lfs+"objects/batch", `{"operation":"download","operation":"upload",`+object+`}`)
 	s.turnsAway("git.malformed", http.MethodPost, lfs+"objects/batch", `{"operation":"download","objects":[{"oid":"../x"}]}`)
 	s.turnsAway("forge.write", http.MethodPut, lfs+"objects/1234", "data")
 	s.turnsAway("git.lfs-lock", http.MethodPost, lfs+"locks", `{"path":"big.dat"}`)

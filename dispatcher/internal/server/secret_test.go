@@ -33,7 +33,7 @@ func zipped(name, content string) string {
 
 // hogOnlyKey returns a key that TruffleHog knows and the egress's rules do not.
 func hogOnlyKey(t *testing.T) string {
-	key := scantest.Fill(rand.New(rand.NewPCG(1, 2)), "ro"+"otly_<h64>")
+	key := scantest.Fill(rand.New(rand.NewPCG(1, 2)), "abyssale-<h40>") // That detector wants only its vendor's name nearby.
 	if found := must(scan.New(scan.Options{})).Bytes([]byte(key)); len(found) > 0 {
 		t.Fatalf("the egress's rule %s finds it: pick another kind of key", found[0].Rule)
 	}
@@ -148,6 +148,8 @@ func TestSecretThatUpstreamHas(t *testing.T) {
 	key, inName, removed, purged := scantest.GitHubToken(), scantest.GitHubToken(), scantest.GitHubToken(), scantest.GitHubToken()
 	s.colleague("main", map[string]string{"a.txt": key + "\n" + prose(500), inName: "x", "dir/" + scantest.GitHubToken(): "y", "old.txt": removed})
 	s.colleague("main", map[string]string{"old.txt": "gone\n"})
+	hog, private := hogOnlyKey(t), scantest.PrivateKey()
+	s.colleague("other", map[string]string{"hog.txt": hog, "key.pem": private})
 	s.colleague("leak", map[string]string{"leak.txt": purged})
 	a := s.clone()
 	a.commit("a.txt", "A new first line\n"+a.read("a.txt"))
@@ -157,6 +159,9 @@ func TestSecretThatUpstreamHas(t *testing.T) {
 	a.commit("b.txt", a.read("b.txt")+"Moved and edited\n")
 	a.lands()
 	a.commit("old.txt", removed)
+	a.lands()
+
+	a.commit("elsewhere/copy.py", fmt.Sprintf("KEYS = [%q, %q]\n", removed, hog)+strings.ReplaceAll("\n"+private, "\n", "\n    # "))
 	a.lands()
 
 	added := scantest.GitHubToken()

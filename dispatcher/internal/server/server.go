@@ -93,7 +93,7 @@ func (s *Server) ServeForge(w http.ResponseWriter, r *http.Request) {
 	request := rules.Request{Method: r.Method, Host: r.Host, Path: r.URL.EscapedPath(), Query: r.URL.RawQuery}
 	route, refused := rules.DecideRoute(g.policy, request, r.Header.Get(policy.AnonymousReadsHeader) == "1")
 	switch route.Kind {
-	case rules.Fetch:
+	case rules.Fetch, rules.Clone:
 		call.Action = "fetch"
 	case rules.PushRefs, rules.Push:
 		call.Action = "push"
@@ -110,6 +110,8 @@ func (s *Server) ServeForge(w http.ResponseWriter, r *http.Request) {
 		g.pusher.Advertise(call)
 	case route.Kind == rules.Push:
 		g.pusher.Receive(call)
+	case route.Kind == rules.Clone && route.Rule == rules.OwnRepo:
+		g.pusher.ServeClone(call)
 	default:
 		g.relay.Serve(call, route)
 	}

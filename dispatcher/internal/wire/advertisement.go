@@ -77,7 +77,8 @@ func ReadAdvertisement(r io.Reader) (Advertisement, error) {
 }
 
 // Advertise is the dispatcher's own answer to a client that wants to push.
-func Advertise(refs Refs) string {
+// The client also leaves out of its pack all that held reaches.
+func Advertise(refs Refs, held ...ID) string {
 	var b strings.Builder
 	b.WriteString(packet("# service="+ReceivePack+"\n") + flush)
 	if len(refs) == 0 {
@@ -87,6 +88,9 @@ func Advertise(refs Refs) string {
 	for _, name := range slices.Sorted(maps.Keys(refs)) {
 		b.WriteString(packet(fmt.Sprintf("%s %s%s\n", refs[name], name, capabilities)))
 		capabilities = ""
+	}
+	for _, id := range held {
+		b.WriteString(packet(string(id) + " .have\n"))
 	}
 	return b.String() + flush
 }

@@ -115,6 +115,14 @@ func (p Push) KeepAlive() string {
 	return packet(string(sideband.PackData))
 }
 
+// Progress is a part of the reply that the client prints after "remote:".
+func (p Push) Progress(text string) string {
+	if !p.SideBand || !p.Report {
+		return ""
+	}
+	return packet(string(sideband.ProgressMessage) + text)
+}
+
 // Reply ends the reply to p. The client prints text after "remote:".
 func (p Push) Reply(text string, statuses []Status) string {
 	var report strings.Builder

@@ -32,8 +32,8 @@ func main() {
 }
 
 const (
-	scannerRow = "scanner"
-	soakVerb   = "soak"
+	scannerRow, operatorRow = "scanner", "operator"
+	soakVerb                = "soak"
 )
 
 // row is a measurement in a place: the lab, or an instance.
@@ -46,12 +46,14 @@ func labRows() []row[*bench.Lab] {
 	return []row[*bench.Lab]{
 		{"requests", (*bench.Lab).Requests}, {"download", (*bench.Lab).Download},
 		{"model-call", (*bench.Lab).ModelCall}, {"memory", (*bench.Lab).Memory},
+		{"recall", (*bench.Lab).Recall}, {"false-alarms", (*bench.Lab).FalseAlarms},
 	}
 }
 
 func podRows() []row[*bench.Pods] {
 	return []row[*bench.Pods]{
 		{"idle", (*bench.Pods).Idle}, {"create", (*bench.Pods).Create}, {"push", (*bench.Pods).Push},
+		{"start", (*bench.Pods).Start}, {"50mb", (*bench.Pods).Repository}, {"500mb", (*bench.Pods).LargeRepository},
 		{"warm", (*bench.Pods).Warm}, {"events", (*bench.Pods).Events},
 	}
 }
@@ -83,7 +85,7 @@ func run(ctx context.Context, args []string) error {
 		return err
 	}
 	bin := filepath.Dir(self)
-	known := slices.Concat([]string{scannerRow}, namesOf(labRows()), namesOf(podRows()))
+	known := slices.Concat([]string{scannerRow, operatorRow}, namesOf(labRows()), namesOf(podRows()))
 	switch {
 	case len(args) == 1 && args[0] == bench.GoproxyRole:
 		return bench.ServeGoproxy()
@@ -104,6 +106,11 @@ func run(ctx context.Context, args []string) error {
 func measure(ctx context.Context, bin string, names []string, report bench.Report) error {
 	if len(names) == 0 || slices.Contains(names, scannerRow) {
 		if err := bench.Scanner(ctx, bin, report); err != nil {
+			return err
+		}
+	}
+	if len(names) == 0 || slices.Contains(names, operatorRow) {
+		if err := bench.Operator(ctx, bin, report); err != nil {
 			return err
 		}
 	}

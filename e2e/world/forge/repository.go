@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,6 +25,7 @@ type repository struct {
 	forge              *Forge
 	dir, defaultBranch string
 	deleted            bool
+	served             atomic.Int64
 	parent             *repository
 	refs               map[string]string
 	refNodes           map[string]*ref

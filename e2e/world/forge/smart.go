@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"cage.dev/cage/e2e/world/record"
@@ -136,7 +137,7 @@ func (r *repository) serveBackend(w http.ResponseWriter, req *http.Request, serv
 		defer close(done)
 		to.CloseWithError(r.backend(req, service, to))
 	}()
-	relayCGI(w, from)
+	relayCGI(w, io.TeeReader(from, tally{&r.served}))
 	from.Close()
 	<-done
 }
@@ -213,4 +214,11 @@ func (s *session) settle(r *repository, outcome io.Reader) error {
 		}
 	}
 	return err
+}
+
+type tally struct{ bytes *atomic.Int64 }
+
+func (t tally) Write(p []byte) (int, error) {
+	t.bytes.Add(int64(len(p)))
+	return len(p), nil
 }

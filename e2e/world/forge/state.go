@@ -136,3 +136,13 @@ func (p *pullRequest) snapshot() Pull {
 		}),
 	}
 }
+
+// Storage is a repository's folder, and the bytes that fetches have got of it.
+type Storage struct {
+	Dir    string
+	Served int64
+}
+
+func (f *Forge) Storage(name string) (Storage, error) {
+	return within(f, name, func(r *repository) (Storage, error) { return Storage{r.dir, r.served.Load()}, nil })
+}

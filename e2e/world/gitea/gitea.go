@@ -25,6 +25,7 @@ const API = "https://" + world.GiteaHost + "/api/v1"
 
 const settings = `I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 [server]
+LFS_START_SERVER = true
 PROTOCOL = http+unix
 HTTP_ADDR = %s
 ROOT_URL = https://%s/

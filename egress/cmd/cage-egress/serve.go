@@ -26,6 +26,13 @@ import (
 	"cage.dev/cage/internal/supervise"
 )
 
+const (
+	// memoryTarget makes the collector work harder well before the container's limit.
+	memoryTarget = 80 << 20
+	// gcPercent spares a heap of a few MiB a collection after every few hundred requests.
+	gcPercent = 400
+)
+
 type paths struct {
 	policy, sockets, scratch, state string
 }
@@ -39,7 +46,6 @@ func serve(ctx context.Context, p paths) error {
 		if _, err := start(options, p.policy); err != nil {
 			return nil, err
 		}
-		debug.FreeOSMemory() // This process only waits from here on.
 		return openSockets(ctx)
 	}
 	return supervise.Run(ctx, open, func(ctx context.Context, files []*os.File) error { return work(ctx, options, p, files) })
@@ -54,7 +60,8 @@ func start(options proxy.Options, policyFile string) (*proxy.Server, error) {
 }
 
 func work(ctx context.Context, options proxy.Options, p paths, files []*os.File) error {
-	go manageMemory(ctx)
+	debug.SetMemoryLimit(memoryTarget)
+	debug.SetGCPercent(gcPercent)
 	s, err := adopt(files)
 	if err != nil {
 		return err

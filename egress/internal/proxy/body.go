@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/egress/internal/coding"
 	"cage.dev/cage/egress/internal/mcp"
 	"cage.dev/cage/egress/internal/rules"
@@ -20,14 +22,17 @@ import (
 // maxParsed bounds, once decoded, a body that the egress must understand or edit.
 const maxParsed = 32 << 20
 
-// isPack reports whether the body is the one kind that the push scanner reads instead.
-func (x *exchange) isPack() bool {
-	return x.toForge() && x.in.Method == http.MethodPost && strings.HasSuffix(x.request.Path, "/git-receive-pack")
+var lfsObject = regexp.MustCompile(policy.LFSObjectPattern + "$")
+
+// isPushed reports whether the body is a pack or an LFS object, which the push scanner reads instead.
+func (x *exchange) isPushed() bool {
+	return x.toForge() && (x.in.Method == http.MethodPost && strings.HasSuffix(x.request.Path, "/git-receive-pack") ||
+		x.in.Method == http.MethodPut && lfsObject.MatchString(x.request.Path))
 }
 
 // inspectBody reads the whole body and its trailers, and keeps in x.body what may go out.
 func (x *exchange) inspectBody(ctx context.Context) error {
-	if x.in.ContentLength == 0 || x.isPack() {
+	if x.in.ContentLength == 0 || x.isPushed() {
 		return nil
 	}
 	var err error

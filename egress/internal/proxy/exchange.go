@@ -32,7 +32,7 @@ type exchange struct {
 	guarded bool
 	swaps   []rules.Swap
 
-	// body is what was scanned and will go out. A pack for the dispatcher has none.
+	// body is what was scanned and will go out. What the push scanner reads instead has none.
 	body   *spool.Body
 	masked []scan.Finding
 	// asked is what a body asks of a model, and call is set once that is being counted.

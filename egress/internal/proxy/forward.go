@@ -125,7 +125,7 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 
 // mayOweForge reports whether the request must be charged if the dispatcher would send it anonymously.
 func (x *exchange) mayOweForge() bool {
-	return x.anonymous.Rule == rules.Read && !x.charged && !x.isPack()
+	return x.anonymous.Rule == rules.Read && !x.charged && !x.isPushed()
 }
 
 // outbound builds the request that goes out, from parts that were all scanned and the swapped headers.
@@ -153,7 +153,7 @@ func (x *exchange) outbound(ctx context.Context) *http.Request {
 		target.Opaque = to.Path
 	}
 	switch {
-	case x.isPack():
+	case x.isPushed():
 		out.Body, out.ContentLength = in.Body, in.ContentLength
 	case x.body != nil:
 		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(x.body.Reader()), nil }

@@ -40,6 +40,10 @@ func compressed(format string, data []byte) []byte {
 		w = must(bzip2.NewWriter(&out, nil))
 	case "xz":
 		w = must(xz.WriterConfig{DictCap: 1 << 12}.NewWriter(&out))
+	case "Z":
+		return dotZ(data)
+	case "lzma":
+		w = must(lzma.WriterConfig{DictCap: 1 << 16}.NewWriter(&out))
 	case "lzma2":
 		w = must(lzma.Writer2Config{DictCap: 1 << 12}.NewWriter2(&out))
 	case "zst":
@@ -52,6 +56,38 @@ func compressed(format string, data []byte) []byte {
 	must(w.Write(data))
 	must(0, w.Close())
 	return out.Bytes()
+}
+
+// dotZ writes the format of compress(1), and clears the table whenever it is full.
+func dotZ(data []byte) []byte {
+	out, table, width := []byte("\x1f\x9d\x90"), map[string]int{}, 9
+	var group [18]byte
+	count := 0
+	put := func(code int, ends bool) {
+		for i, bits := 0, code<<(count*width%8); i < 3; i, bits = i+1, bits>>8 {
+			group[count*width/8+i] |= byte(bits)
+		}
+		if count++; count == 8 || ends {
+			out, group, count = append(out, group[:width]...), [18]byte{}, 0
+		}
+	}
+	for len(data) > 0 {
+		code, size := int(data[0]), 1
+		for ; size < len(data) && table[string(data[:size+1])] != 0; size++ {
+			code = table[string(data[:size+1])]
+		}
+		next := 257 + len(table)
+		widens := next == 1<<width && width < 16 && size < len(data)
+		if put(code, widens); widens {
+			width++
+		}
+		if table[string(data[:min(size+1, len(data))])] = next; next == 1<<16 {
+			put(256, true)
+			table, width = map[string]int{}, 9
+		}
+		data = data[size:]
+	}
+	return append(out, group[:(count*width+7)/8]...)
 }
 
 func zipOf(header zip.FileHeader, comment string, files ...file) []byte {

@@ -3,6 +3,7 @@ package inspect
 import (
 	"archive/tar"
 	"archive/zip"
+	"bufio"
 	"compress/bzip2"
 	"errors"
 	"hash/crc32"
@@ -17,6 +18,7 @@ import (
 	"github.com/mikelolasagasti/xz"
 	"github.com/nwaples/rardecode/v2"
 	"github.com/pierrec/lz4/v4"
+	"github.com/ulikunitz/xz/lzma"
 )
 
 // maxWindow bounds the memory of one decompressor. It is what xz -9 needs.
@@ -74,9 +76,16 @@ func identify(name string, c content) (*format, error) {
 		}), nil
 	case strings.HasPrefix(head, "\x04\x22\x4d\x18"):
 		return stream("lz4", func(r io.Reader) (io.Reader, error) { return lz4.NewReader(r), nil }), nil
-	case strings.HasPrefix(head, "LZIP\x01"), strings.HasPrefix(head, "\x1f\x9d\x90"), strings.HasPrefix(head, "MSCF\x00\x00\x00\x00"),
-		strings.HasPrefix(head, "\x5d\x00\x00") && strings.HasSuffix(name, ".lzma"):
-		return &format{name: "lzip, lzma, compress or cabinet", entries: func(*io.SectionReader, visitor) error { return errors.ErrUnsupported }}, nil
+	case compressMagic(head):
+		return stream("compress", newCompressReader), nil
+	case strings.HasPrefix(head, "\x5d\x00\x00"): // That is only its usual settings, since it has no magic.
+		f := stream("lzma", func(r io.Reader) (io.Reader, error) {
+			return lzma.ReaderConfig{DictCap: maxWindow}.NewReader(bufio.NewReader(r))
+		})
+		f.guessed = !strings.HasSuffix(name, ".lzma")
+		return f, nil
+	case strings.HasPrefix(head, "LZIP\x01"), strings.HasPrefix(head, "MSCF\x00\x00\x00\x00"):
+		return &format{name: "lzip or cabinet", entries: func(*io.SectionReader, visitor) error { return errors.ErrUnsupported }}, nil
 	case strings.HasSuffix(name, ".br"):
 		f := stream("brotli", func(r io.Reader) (io.Reader, error) { return brotli.NewReader(r), nil })
 		f.guessed = true

@@ -38,6 +38,8 @@ type Hit struct {
 	Value []byte
 	// Text is the part of Value that is most likely to stand in the input as it is.
 	Text []byte
+	// Secrets are the parts of Value that are no ID or address.
+	Secrets []string
 }
 
 // Detector searches a piece of text, which it must not change.
@@ -98,7 +100,7 @@ type walk struct {
 	*Inspector
 	progress func()
 	verdict  wire.Verdict
-	// seen holds the fingerprints and the detected values that have been reported.
+	// seen holds the fingerprints that have been reported.
 	seen                 map[string]bool
 	expanded, unreported int64
 	entries, suspected   int

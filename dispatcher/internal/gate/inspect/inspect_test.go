@@ -3,8 +3,11 @@ package inspect
 import (
 	"archive/zip"
 	"bytes"
+	"fmt"
 	"hash/crc32"
+	"io"
 	"math/rand/v2"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,7 +27,7 @@ var toyFormats = regexp.MustCompile(`toy_[0-9]{12,}|ghp_\w{36}|AKIA\w{16}|[A-Za-
 
 func toy(text []byte) (hits []Hit) {
 	for _, value := range toyFormats.FindAll(text, -1) {
-		hits = append(hits, Hit{"toy.b", value, value}, Hit{"toy.a", value, value})
+		hits = append(hits, Hit{"toy.b", value, value, []string{string(value)}}, Hit{"toy.a", value, value, []string{string(value)}})
 	}
 	return hits
 }
@@ -42,6 +45,9 @@ func judge(t testing.TB, limits Limits, name string, object []byte) wire.Verdict
 	verdict, err := i.Judge(name, bytes.NewReader(object), func() {})
 	if err != nil {
 		t.Fatal(err)
+	}
+	for i := range verdict.Findings { // These have a test of their own.
+		verdict.Findings[i].Aliases, verdict.Findings[i].Text = nil, ""
 	}
 	return verdict
 }
@@ -61,7 +67,7 @@ func TestSecretsAreFoundThroughArchives(t *testing.T) {
 			"nested":     {"lib.jar!b.zst!a", compressed("gz", tarOf(file{"lib.jar", deflatedZip(file{"b.zst", compressed("zst", tarOf(a))})}))},
 			"on disk":    {"a", compressed("gz", tarOf(file{"big", make([]byte, maxInMemory+1)}, a))},
 		}
-		for _, format := range []string{"gz", "bz2", "xz", "zst", "lz4", "br"} {
+		for _, format := range []string{"gz", "bz2", "xz", "zst", "lz4", "br", "lzma", "Z"} {
 			all["x."+format] = file{"", compressed(format, text)}
 		}
 		return all
@@ -134,6 +140,32 @@ func TestOneValueGivesOneFinding(t *testing.T) {
 	}
 }
 
+func TestAValueThatManyRulesFindKeepsEachFingerprintAsAnAlias(t *testing.T) {
+	i := New(toy, DefaultLimits())
+	must(0, i.SetRules(scan.Options{}))
+	const key = toyKey + "97932384626433"
+	got := must(i.Judge("", strings.NewReader("ACME_TOKEN="+key), func() {})).Findings
+	want := []wire.Finding{{
+		Rule: "toy.a", Fingerprint: policy.Fingerprint(scan.AnyRule, []byte(key)), Text: key, Line: 1,
+		Aliases: []string{policy.Fingerprint("toy.a", []byte(key)), policy.Fingerprint("toy.b", []byte(key))},
+	}}
+	if !cmp.Equal(want, got) || strings.Contains(fmt.Sprintf("%v %+v %#v %s", got, got, got, got[0].Text), key) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+// gzip reads this format too. The text outgrows each width of the codes, and the table.
+func TestCompressIsReadAsGzipDoes(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 1))
+	for _, text := range []string{"", "a", strings.Repeat("a", 99_999), scantest.Fill(r, "<h999>"), scantest.Fill(r, "<a400000>")} {
+		packed, gunzip := compressed("Z", []byte(text)), exec.Command("gzip", "-d")
+		gunzip.Stdin = bytes.NewReader(packed)
+		if want, got := must(gunzip.Output()), must(io.ReadAll(must(newCompressReader(bytes.NewReader(packed))))); string(want) != text || string(got) != text {
+			t.Errorf("of %d bytes gzip reads %d, and cage %d", len(text), len(want), len(got))
+		}
+	}
+}
+
 func TestASecretAcrossPiecesIsFoundOnceOnItsLine(t *testing.T) {
 	const long = toyKey + "97932384626433"
 	for _, edge := range []int{pieceStep - pieceMargin, pieceStep, pieceStep + pieceMargin} {
@@ -157,25 +189,26 @@ func TestWhatCannotBeReadIsNamedAndFingerprinted(t *testing.T) {
 		object []byte
 		want   string
 	}{
-		"encrypted zip":     {tarOf(file{"in.zip", zipOf(zip.FileHeader{Flags: 1}, "", file{"a", text})}), `entry "in.zip!a": it is encrypted zip data`},
-		"half a zip":        {half(deflatedZip(file{"a", text})), "zip data that is damaged"},
-		"half a tar":        {half(tarOf(file{"a", text})), "tar data that is damaged"},
-		"half a rar":        {half(rarOf(text)), "rar data that is damaged"},
-		"one rar volume":    {rarVolume(text, 1), "rar data that is damaged"},
-		"rar, short header": {[]byte("Rar!\x1a\x07\x01\x00....\x00........"), "rar data that cannot be unpacked"},
-		"half a gzip":       {half(gz(text)), "gzip data that is damaged"},
-		"half a bzip2":      {half(compressed("bz2", text)), "bzip2 data that is damaged"},
-		"half an xz":        {half(compressed("xz", text)), "xz data that is damaged"},
-		"half a zstd":       {half(compressed("zst", text)), "zstd data that is damaged"},
-		"half an lz4":       {half(compressed("lz4", text)), "lz4 data that is damaged"},
-		"7z, bad checksum":  {sevenZipOf(text, 1), "7z data that is damaged"},
-		"lzip":              {[]byte("LZIP\x01...."), "cannot be unpacked"},
-		"too deep":          {gz(gz(gz(gz(text)))), "nested more than 3 deep"},
-		"bomb":              {gz(make([]byte, 1<<20+1)), "expands to more than 1 MiB"},
-		"bomb in parts":     {deflatedZip(slices.Repeat([]file{{"a", make([]byte, 400<<10)}}, 3)...), "expands to more than 1 MiB"},
-		"bomb in a binary":  {append([]byte("\x7fELF"), gz(make([]byte, 2<<20))...), "expands too far"},
-		"many entries":      {tarOf(slices.Repeat([]file{{"a", nil}}, 6)...), "more than 5 entries"},
-		"many secrets":      {[]byte(toyKey + " " + scantest.GitHubToken()), "more than 1 secrets"},
+		"encrypted zip":        {tarOf(file{"in.zip", zipOf(zip.FileHeader{Flags: 1}, "", file{"a", text})}), `entry "in.zip!a": it is encrypted zip data`},
+		"half a zip":           {half(deflatedZip(file{"a", text})), "zip data that is damaged"},
+		"half a tar":           {half(tarOf(file{"a", text})), "tar data that is damaged"},
+		"half a rar":           {half(rarOf(text)), "rar data that is damaged"},
+		"one rar volume":       {rarVolume(text, 1), "rar data that is damaged"},
+		"rar, short header":    {[]byte("Rar!\x1a\x07\x01\x00....\x00........"), "rar data that cannot be unpacked"},
+		"half a gzip":          {half(gz(text)), "gzip data that is damaged"},
+		"half a bzip2":         {half(compressed("bz2", text)), "bzip2 data that is damaged"},
+		"half an xz":           {half(compressed("xz", text)), "xz data that is damaged"},
+		"half a zstd":          {half(compressed("zst", text)), "zstd data that is damaged"},
+		"half an lz4":          {half(compressed("lz4", text)), "lz4 data that is damaged"},
+		"a .Z with a bad code": {[]byte("\x1f\x9d\x90\xff\xff\xff"), "compress data that is damaged"},
+		"7z, bad checksum":     {sevenZipOf(text, 1), "7z data that is damaged"},
+		"lzip":                 {[]byte("LZIP\x01...."), "cannot be unpacked"},
+		"too deep":             {gz(gz(gz(gz(text)))), "nested more than 3 deep"},
+		"bomb":                 {gz(make([]byte, 1<<20+1)), "expands to more than 1 MiB"},
+		"bomb in parts":        {deflatedZip(slices.Repeat([]file{{"a", make([]byte, 400<<10)}}, 3)...), "expands to more than 1 MiB"},
+		"bomb in a binary":     {append([]byte("\x7fELF"), gz(make([]byte, 2<<20))...), "expands too far"},
+		"many entries":         {tarOf(slices.Repeat([]file{{"a", nil}}, 6)...), "more than 5 entries"},
+		"many secrets":         {[]byte(toyKey + " " + scantest.GitHubToken()), "more than 1 secrets"},
 	} {
 		got, again := judge(t, limits, "", tt.object).Unscannable, judge(t, limits, "renamed", tt.object).Unscannable
 		if got == nil || !strings.Contains(got.Error(), tt.want) || seen[got.Fingerprint] || *got != *again {
@@ -193,7 +226,7 @@ func TestWhatCannotBeReadIsNamedAndFingerprinted(t *testing.T) {
 
 func TestReadableEntriesAreSearchedBesideAnUnreadableOne(t *testing.T) {
 	got := judge(t, DefaultLimits(), "", tarOf(file{"bad", []byte("PK\x03\x04")}, file{"a", compressed("gz", []byte(toyKey))}))
-	if got.Unscannable == nil || !slices.Equal(got.Findings, []wire.Finding{toyAt("a", 1)}) {
+	if got.Unscannable == nil || !cmp.Equal(got.Findings, []wire.Finding{toyAt("a", 1)}) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -216,7 +249,7 @@ func TestFailuresAreErrors(t *testing.T) {
 
 func FuzzJudge(f *testing.F) {
 	a := file{"a", []byte("some words")}
-	for _, seed := range [][]byte{deflatedZip(a), zipOf(zip.FileHeader{}, "", a), tarOf(a), rarOf(a.data), compressed("gz", a.data), compressed("lz4", a.data)} {
+	for _, seed := range [][]byte{deflatedZip(a), zipOf(zip.FileHeader{}, "", a), tarOf(a), rarOf(a.data), compressed("gz", a.data), compressed("lz4", a.data), compressed("Z", a.data)} {
 		f.Add(seed)
 	}
 	i, key := New(toy, Limits{Depth: 3, Expanded: 1 << 20, Entries: 50, Findings: 50}), scantest.AnthropicKey()

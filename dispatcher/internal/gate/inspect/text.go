@@ -9,7 +9,6 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"cage.dev/cage/api/policy"
 	"cage.dev/cage/dispatcher/internal/gate/wire"
 	"cage.dev/cage/egress/scan"
 )
@@ -41,7 +40,12 @@ func (w *walk) search(path string, c content) error {
 		}
 		p := piece{data, path, int(lead), int(min(lead+pieceStep, int64(len(data)))), line - countLines(data[:lead])}
 		for ; len(found) > 0 && int64(found[0].Start) < offset+pieceStep; found = found[1:] {
-			if err := w.report(p.finding(found[0].Rule, found[0].Fingerprint, found[0].Start-int(offset-lead))); err != nil {
+			start, end := found[0].Start-int(offset-lead), found[0].End-int(offset-lead)
+			f := p.finding(found[0].Rule, found[0].Fingerprint, start)
+			if end-start < pieceMargin {
+				f.Text = wire.Unprintable(data[start:end])
+			}
+			if err := w.report(f); err != nil {
 				return err
 			}
 		}
@@ -103,38 +107,6 @@ func (w *walk) detectIn(p piece) error {
 		}
 	}
 	return nil
-}
-
-// findings says what a hit adds. A value that one of the egress's rules knows
-// goes by that rule, so that it has one fingerprint in a push and in a request.
-func (w *walk) findings(p piece, hit Hit, at int) (found []wire.Finding) {
-	own := w.scanner.Bytes(hit.Text)
-	if len(own) == 0 {
-		own = w.scanner.Bytes(hit.Value)
-	}
-	if at >= 0 && (len(own) > 0 || w.labelled(p.data, at, at+len(hit.Text))) {
-		return nil // Those rules have judged it where it stands.
-	}
-	for _, f := range own {
-		found = append(found, p.finding(f.Rule, f.Fingerprint, at))
-	}
-	if value := "=" + string(hit.Value); len(own) == 0 {
-		if w.suspected++; !w.seen[value] {
-			w.seen[value] = true
-			found = append(found, p.finding(hit.Rule, policy.Fingerprint(hit.Rule, hit.Value), at))
-		}
-	}
-	return found
-}
-
-// labelled reports whether a rule finds data[start:end] with the help of what stands around it.
-func (w *walk) labelled(data []byte, start, end int) bool {
-	const reach = 128
-	from := max(start-reach, 0)
-	return slices.ContainsFunc(w.scanner.Bytes(data[from:min(end+reach, len(data))]), func(f scan.Finding) bool {
-		shared := min(from+f.End, end) - max(from+f.Start, start)
-		return f.Rule != scan.Unscannable && 2*shared > end-start && 2*shared > f.End-f.Start
-	})
 }
 
 // readable returns text as it is, and of binary data its strings, in ASCII or

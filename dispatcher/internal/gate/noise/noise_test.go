@@ -7,24 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"cage.dev/cage/egress/scan"
 	"cage.dev/cage/egress/scan/scantest"
 )
-
-func TestPassword(t *testing.T) {
-	for _, sample := range []string{
-		"", "pass", "password123", "postgres", "mysecretpassword", "REDACTED", "DB_PASSWORD", "MyUserPassword", "some{}}p=a;ss",
-		"${DB_PASSWORD_1}", "$DB_PASS", "{{ .Values.pw }}", "<Y0ur Pa55word>", "%(password)s", "********", "correct-horse",
-	} {
-		if !Password(sample) {
-			t.Errorf("%q counts as real", sample)
-		}
-	}
-	for _, real := range []string{"Summer" + "2031!", "Tr0ub4" + "dor&3", "$9xQ" + "v7LmZ2", "kqzvw" + "xjmptgh"} {
-		if Password(real) {
-			t.Errorf("%q counts as noise", real)
-		}
-	}
-}
 
 func TestToken(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
@@ -53,7 +38,7 @@ func TestRandomValuesAreAlmostNeverNoise(t *testing.T) {
 	for _, shape := range []string{"<a16>", "<a32>", "<u20>", "<b40>", "<h32>", "<A20>", "<h8>-<h4>-<h4>-<h4>-<h12>"} {
 		lost := 0
 		for range 5000 {
-			if value := scantest.Fill(r, shape); Token(value, nil) || Password(value) {
+			if value := scantest.Fill(r, shape); Token(value, nil) || scan.WeakPassword(value) {
 				lost++
 			}
 		}

@@ -12,7 +12,7 @@ import (
 )
 
 // Version changes with the meaning of any message.
-const Version = 1
+const Version = 2
 
 // Request starts an object. Chunks follow it.
 type Request struct {
@@ -44,16 +44,26 @@ type Verdict struct {
 	Unscannable *Unscannable
 }
 
-// Finding is one secret in an object. It never holds the value.
+// Finding is one secret in an object.
 type Finding struct {
 	Rule        string
 	Fingerprint string
+	// Aliases are the fingerprints that other detectors give the same value. A waiver of any allows it.
+	Aliases []string
+	// Text is the secret as it stands, by which a copy of it can be looked for. It is empty if that is not known.
+	Text Unprintable
 	// Path leads through archives to the entry that holds the secret, as in
 	// "lib.jar!app.properties". It is empty for the object itself, and safe to print.
 	Path string
 	// Line counts from 1 within Path. It is 0 if the secret has no place in the text as it stands.
 	Line int
 }
+
+// Unprintable is text that must be in no message.
+type Unprintable string
+
+// Format prints nothing of it, whatever the verb.
+func (Unprintable) Format(f fmt.State, _ rune) { fmt.Fprint(f, "[withheld]") }
 
 // Unscannable is the error for content that cannot be read to its end.
 type Unscannable struct {

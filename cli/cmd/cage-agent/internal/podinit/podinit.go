@@ -130,7 +130,8 @@ func gitConfig(own repo.Repo) string {
 	var b strings.Builder
 	// push.negotiate stays off: the git host also admits to commits that no branch has, which the mirror lacks.
 	b.WriteString("[user]\n\tname = cage agent\n\temail = agent@cage.invalid\n[push]\n\tautoSetupRemote = true\n")
-	b.WriteString("[lfs]\n\tlocksverify = false\n") // Asking would add a refusal to every push.
+	// Asking for locks would add a refusal to every push, and an upload is silent while it is scanned.
+	b.WriteString("[lfs]\n\tlocksverify = false\n\tactivitytimeout = 1800\n")
 	forges := []repo.Repo{own}
 	if !own.OnGitHub() {
 		forges = append(forges, repo.Repo{Host: repo.GitHub})

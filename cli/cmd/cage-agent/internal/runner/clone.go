@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"cage.dev/cage/cli/cmd/cage-agent/internal/inside"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/workspace"
 	"cage.dev/cage/cli/internal/toolchain"
 )
@@ -20,6 +21,9 @@ func (a Agent) Clone(ctx context.Context) error {
 		return err
 	}
 	source := workspace.Source{URL: a.Repo.CloneURL(), Branch: a.Branch, Base: a.Base, DefaultOnly: a.FillsCache}
+	if !a.Repo.IsLocal() {
+		source.Transport = inside.Transport()
+	}
 	if a.Upstream.Path != "" {
 		source.Upstream = a.Upstream.CloneURL()
 	}

@@ -44,7 +44,7 @@ const lfsFailure = "cage-lfs-failure"
 
 // reset checks a commit out. If LFS fails, as it does once its quota is spent, the files stay pointers.
 func reset(ctx context.Context, tree gitrun.Tree, commit string) error {
-	_, err := tree.Run(ctx, "reset", "--quiet", "--hard", commit)
+	_, err := tree.Run(ctx, "-c", "checkout.workers=2", "reset", "--quiet", "--hard", commit)
 	if err == nil || !strings.Contains(err.Error(), "smudge filter lfs failed") {
 		return err
 	}

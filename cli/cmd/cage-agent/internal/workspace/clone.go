@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
 
 	"cage.dev/cage/cli/internal/gitrun"
 )
@@ -27,6 +30,8 @@ type Source struct {
 	Base string
 	// DefaultOnly starts from the default branch, whatever the repository has under the name Branch.
 	DefaultOnly bool
+	// Transport, if set, reaches a dispatcher that may have the repository already.
+	Transport http.RoundTripper
 }
 
 // Cloned reports whether dir holds anything but an unfinished clone.
@@ -60,10 +65,14 @@ func Clone(ctx context.Context, dir string, src Source) error {
 			return err
 		}
 	}
-	if _, err := tree.Run(ctx, "fetch", "--quiet", "--tags", "--update-shallow", "origin"); err != nil {
+	var stored errgroup.Group
+	if err := takePacks(ctx, gitDir, src, &stored); err != nil {
 		return fmt.Errorf("%w: %w", ErrFetch, err)
 	}
-	if err := checkOut(ctx, tree, src); err != nil {
+	if _, err := tree.Run(ctx, "fetch", "--quiet", "--tags", "--force", "--update-shallow", "origin"); err != nil {
+		return fmt.Errorf("%w: %w", ErrFetch, err)
+	}
+	if err := errors.Join(checkOut(ctx, tree, src), stored.Wait()); err != nil {
 		return err
 	}
 	return os.Remove(filepath.Join(gitDir, unfinished))

@@ -1,0 +1,102 @@
+package scan
+
+import (
+	"encoding/json"
+	"math/rand/v2"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"testing"
+
+	"cage.dev/cage/api/policy"
+	"cage.dev/cage/egress/scan/scantest"
+)
+
+// unreachable are the imported rules that start with no literal, or reach across a barrier.
+var unreachable = strings.Fields("azure-ad-client-secret facebook-access-token gcp-service-account salesforce-access-token tableau-personal-access-token")
+
+func (r importedRule) sample(random *rand.Rand) string {
+	parts, _ := r.parts()
+	return r.Keywords[0] + " " + scantest.Spell(random, &syntax.Regexp{Op: syntax.OpConcat, Sub: parts})
+}
+
+// A new release of the rules may bring expressions that cage cannot run.
+func TestImportedRulesFindTheirFormats(t *testing.T) {
+	s, r, set := newScanner(t, Options{}), seeded(50), ruleSet()
+	var blind []string
+	for _, rule := range set {
+		found := 0
+		for i := range 40 {
+			around := [][2]string{{"", ""}, {`f("`, `")`}, {`\n`, `\n`}, {"?a=", "&b"}}[i%4]
+			found += min(len(s.Bytes([]byte(around[0]+rule.sample(r)+around[1]))), 1)
+		}
+		if found < 10 {
+			blind = append(blind, rule.ID)
+		}
+	}
+	if len(set) < 350 || !slices.Equal(blind, unreachable) {
+		t.Errorf("of %d rules, these find less than a quarter of their samples: %s", len(set), blind)
+	}
+}
+
+func TestLabelsAndURLs(t *testing.T) {
+	s, r := newScanner(t, Options{}), seeded(51)
+	for shape, want := range map[string]string{
+		"ACME_API_KEY=<h32>": "labelled-secret", "export ACME_TOKEN='<a20>'": "labelled-secret", "ENV DB_PASSWORD <a24>": "labelled-secret",
+		`{"clientSecret": "<u40>"}`: "labelled-secret", "api-key: <h8>-<h4>-<h4>-<h4>-<h12>": "labelled-secret", "SECRET_KEY_BASE=<h128>": "labelled-secret",
+		"//registry.example.com/:_authToken=<b60>": "labelled-secret", "?api_key=<a32>&q=a": "labelled-secret",
+		"DATADOG_KEY=<h32>": ImportedPrefix + "datadog-api-key", "myHerokuLogin: <h8>-<h4>-<h4>-<h4>-<h12>": ImportedPrefix + "heroku-api-key",
+		"/v1/rnd_<a28>/services": ImportedPrefix + "render-api-key", "twilio.com/SK<h32>": ImportedPrefix + "twilio-api-key",
+		"postgres://app:<a16>@db.acme.com/app": "url-password", "redis://:Summer<d4>!@cache.acme.com": "url-password", "amqp://a:<a24>@localhost": "url-password",
+		"<b52>JQQJ99<a26>": "azure-key", "<a42>+ACR<a6>": "azure-registry-password", "sat.<u22>.<a24>.<a20>": "harness-token", "pk_<a6>_<h34>": "klaviyo-key",
+		"<h32>-us14": "mailchimp-key", "<a6>_<a29>_mmk": "maxmind-key", "<h32>FFFFNRAL": "new-relic-license-key", "1000.<h32>.<h32>": "zoho-token",
+		"1.A<u60>.Ag<u300>": "azure-refresh-token", "API-<A32>": "octopus-key",
+		"CFPAT-<u42>0": "prefixed-token", "pul-<a40>": "prefixed-token", "pul-<h40>": "pulumi-token", "tfp_the_name_of_a_long_function_in_c": "",
+		"GITHUB_TOKEN=ghp_<a36>": "github-token", "https://x:ghp_<a36>@github.com": "github-token",
+
+		"SK<h32>": "", "pageToken=<a40>": "", `"prompt_cache_key":"<h32>"`: "", "Sec-Websocket-Key: <b22>==": "", "X-Api-Key: <a32>": "", "/file?access_token=<a40>": "",
+		"CACHE_KEY=<h64>": "", "GPG_KEY=<h40>": "", "STRIPE_PUBLIC_KEY=<a32>": "", "STRIPE_KEY=sk_test_<a24>": "", "GITHUB_TOKEN=ghp_<h36>": "", "ACME_KEY_ID=<h32>": "",
+		"API_KEY=process.env.ACME_API_KEY": "", "SIGNING_KEY=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256": "", "BUILD_TOKEN=<d20>": "", "the secret <h32> is a hash": "",
+		"discord_client_id = <d18>": "", "datadog_commit: <h32>": "", "mailbox_name: <a32>": "", "sha512-<b30>+BSA<a30>/<b20>==": "",
+		"postgres://app:postgres@db.acme.com": "", "postgres://app:Summer<d4>!@localhost": "", "https://user:${TOKEN}@acme.com": "", "http://acme.com:8080/a@b": "",
+	} {
+		var wrong []string
+		for range 50 {
+			if got := strings.Join(rulesOf(s.Bytes([]byte(scantest.Fill(r, shape)))), " "); got != want {
+				wrong = append(wrong, got)
+			}
+		}
+		if len(wrong) > 2 || want == "" && wrong != nil { // A random value can read as words.
+			t.Errorf("%s gave %q, want %q", shape, wrong, want)
+		}
+	}
+}
+
+func TestAValueHasOneFingerprintUnderAnyLabel(t *testing.T) {
+	value := scantest.Fill(seeded(52), "<h32>")
+	text := []byte("DATADOG_KEY=" + value + "\nACME_TOKEN=" + value + "\nredis://:" + value + "@db.acme.com")
+	want := policy.Fingerprint(AnyRule, []byte(value))
+	if found := newScanner(t, Options{}).Bytes(text); len(found) != 3 || slices.ContainsFunc(found, func(f Finding) bool { return f.Fingerprint != want }) {
+		t.Errorf("got %v", found)
+	}
+	if found := newScanner(t, Options{Secrets: policy.Secrets{Waivers: []string{want}}}).Bytes(text); len(found) > 0 {
+		t.Errorf("with a waiver: %v", found)
+	}
+	masked, _, err := newScanner(t, Options{}).MaskJSON(policy.Anthropic, must(json.Marshal(map[string]string{"text": string(text), "api_key": value})))
+	if err != nil || strings.Contains(string(masked), value) || len(newScanner(t, Options{}).Bytes(masked)) > 0 {
+		t.Errorf("masked, it is %s, %v", masked, err)
+	}
+}
+
+func TestAStoredWaiverOutranksTheNewerRules(t *testing.T) {
+	r := seeded(53)
+	own, patterned := scantest.New(r, "gitlab-token"), scantest.Fill(r, "rnd_<a28>")
+	secrets := policy.Secrets{
+		Patterns: []policy.Pattern{{Name: "render", Regex: `rnd_\w+`}},
+		Waivers:  []string{policy.Fingerprint("gitlab-token", []byte(own)), policy.Fingerprint("pattern.render", []byte(patterned))},
+	}
+	text := []byte("GITLAB_TOKEN=" + own + ".01.abcdef123\nRENDER_KEY=" + patterned)
+	if found := newScanner(t, Options{Secrets: secrets}).Bytes(text); len(found) > 0 || len(newScanner(t, Options{}).Bytes(text)) != 2 {
+		t.Errorf("got %v", found)
+	}
+}
