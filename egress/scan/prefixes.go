@@ -18,8 +18,8 @@ func prefixRules() []rule {
 		{name: "zoho-token", anchors: on("1000."), tail: hex + `{32}\.` + hex + `{32}`},
 		{ // Vendors change what follows their prefix, so this one asks only that it be long and random.
 			name: "prefixed-token",
-			anchors: on(".atlasv1. aio_ ak_live_ api_org_ ATCTT3xFfG bb_ma_ bb_pr_ BBFF- CCIPAT_ cfk_ CFPAT- da2- ddp_ ddw_ eyJrIjoi figo_ figp_ figu_ FLWSECK- " +
-				"fm1a_ fm1r_ fm2_ fo1_ glsa_ NRII- pat-eu1- pat-na1- pgar_ PMAK- pub-c- pul- r8_ rh-api- rubygems_ shltm_ sk-proj- sk-service- sk-svcacct- " +
+			anchors: on("aio_ ak_live_ api_org_ apify_api_ ATCTT3xFfG bb_ma_ bb_pr_ BBFF- CCIPAT_ cfk_ CFPAT- da2- ddp_ ddw_ eyJrIjoi figo_ figp_ figu_ FLWSECK- " +
+				"fm1a_ fm1r_ fm2_ fo1_ glpat- glsa_ NRII- pat-eu1- pat-na1- pgar_ PMAK- pub-c- pul- r8_ rh-api- rubygems_ shltm_ sk-proj- sk-service- sk-svcacct- " +
 				"slk_ spu- sq0c sqco_ tfp_ thog-secret- tskey- VF.DM. VF.WS. ya29."),
 			tail: `[A-Za-z0-9_+/=.-]{24,}[A-Za-z0-9_=]`, apart: letters + "-",
 		},
