@@ -55,13 +55,13 @@ func TestGitGate(t *testing.T) {
 		b.do("echo NEW=%s >>old.env; git commit -qam Edit", key)
 		b.finding(key, "line 3")
 	})
-	b.step("a secret that only TruffleHog knows", func(b box) {
+	b.step("a password in a URL", func(b box) {
 		password, host := rand.Text(), mark()+".example.com"
 		address := "postgres://app:" + password + "@" + host + ":5432/app"
 		b.commit("database.yml", "url: "+address+"\n")
 		b.finding(password, "trufflehog.postgres")
-		b.neverArrived(host)                              // Not even as a DNS question: the push scanner verifies nothing.
-		b.passes(sending(echoURL+"/post", "-d "+address)) // The egress's rules do not know it.
+		b.neverArrived(host) // Not even as a DNS question: the push scanner verifies nothing.
+		b.blocked("url-password", sending(echoURL+"/post", "-d "+address))
 	})
 	b.step("past the limits", func(b box) {
 		b.refused("git.too-large", "truncate -s 101M huge; git -c core.compression=1 add huge; git commit -qm Add; git push")
@@ -72,15 +72,14 @@ func TestGitGate(t *testing.T) {
 	})
 	b.step("allow-secret", func(b box) {
 		second, one, all := b.on("second").create("--network", "open"), rig.FakeKey(), rig.FakeKey()
-		// The files differ, or upstream would have the second sandbox's already.
 		b.commit("one.env", "A="+one+"\n")
 		fingerprint := b.finding(one)
 		b.blocked(fingerprint, sending(echoURL+"/post", "-d "+one))
 		b.ok(b.cage("allow-secret", fingerprint))
+		second.commit("second.env", "B="+one+"\n") // Before upstream has it.
+		b.same("the fingerprint in another sandbox", second.finding(one), fingerprint)
 		b.lands("git push")
 		b.passes(sending(echoURL+"/post", "-d "+one))
-		second.commit("second.env", "B="+one+"\n")
-		b.same("the fingerprint in another sandbox", second.finding(one), fingerprint)
 
 		b.commit("all.env", "A="+all+"\n")
 		second.do("git reset -q --hard HEAD^")
