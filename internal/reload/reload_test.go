@@ -75,6 +75,7 @@ func TestAPolicyThatOutlivesItsApprovalsIsRejected(t *testing.T) {
 		calls := make(chan error, 100)
 		reload.Watch(t.Context(), path, func(_ []byte, err error) { calls <- err })
 		time.Sleep(2 * time.Minute)
+		synctest.Wait() // A look is due at this instant, and could see the file half written.
 		check(t, os.WriteFile(path, []byte("{}"), 0o600))
 		time.Sleep(time.Second)
 		if len(calls) != 3 || <-calls != nil || !errors.Is(<-calls, reload.ErrExpired) || <-calls != nil {
