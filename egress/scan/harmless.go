@@ -50,9 +50,9 @@ func inBlob(data []byte, start, end int) bool {
 		switch {
 		case isCapital(b):
 			capitals++
-		case b >= 'a' && b <= 'z':
+		case isSmall(b):
 			small++
-		case b >= '0' && b <= '9':
+		case isDigit(b):
 			numbers++
 		case b == '+' || b == '/' || b == '-' || b == '_':
 			signs++

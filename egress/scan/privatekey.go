@@ -63,7 +63,7 @@ func readPrivateKey(data []byte) (value []byte, length int) {
 }
 
 func isArmor(b byte) bool {
-	return b|0x20 >= 'a' && b|0x20 <= 'z' || b >= '/' && b <= '9' || b == '+' || b == '='
+	return isLetter(b) || isDigit(b) || b == '/' || b == '+' || b == '='
 }
 
 // endsArmor reports whether data starts with the closing line, or with OpenPGP's checksum.

@@ -108,11 +108,15 @@ func (rl *Relay) locate(c answer.Call, route rules.Route, b batch) (batchReply, 
 
 func (rl *Relay) serveBatch(c answer.Call, route rules.Route) {
 	b, err := readBatch(c.R.Body)
+	var refused *refusal.Error
+	if b.Operation == upload {
+		refused = rules.DecideUpload(rl.policy, route.Repo)
+	}
 	switch {
 	case err != nil:
 		c.Refuse(http.StatusForbidden, &refusal.Error{Rule: rules.Malformed, What: "LFS request", Why: err.Error(), Hint: "use git-lfs"})
-	case b.Operation == upload && rules.DecideUpload(rl.policy, route.Repo) != nil:
-		c.Refuse(http.StatusForbidden, rules.DecideUpload(rl.policy, route.Repo))
+	case refused != nil:
+		c.Refuse(http.StatusForbidden, refused)
 	case !c.Allow(route.Rule):
 	case route.Granted():
 		if reply, ok := rl.locate(c, route, b); ok {
