@@ -138,6 +138,16 @@ func detach(worker *exec.Cmd, lock *os.File) error {
 	return nil
 }
 
+// endsSoon is asked after a failure. The pod's end is signalled to all at once, so a child can die of it before its worker hears of it.
+func endsSoon(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return true
+	case <-time.After(time.Second):
+		return false
+	}
+}
+
 // tail copies a file to w as it grows, for as long as going says.
 func tail(ctx context.Context, w io.Writer, file *os.File, going func() bool) error {
 	return wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {

@@ -55,6 +55,9 @@ func (a Agent) Work(ctx context.Context, id string) error {
 	out := &transcript{out: file, events: a.Profile.Output == profile.ClaudeStream}
 	err = a.execute(ctx, request, out)
 	out.flush()
+	if err != nil && endsSoon(ctx) {
+		err = ctx.Err()
+	}
 
 	status, reason := outcome(context.Cause(ctx), err, out.last, request.Timeout)
 	log := append([]string{"log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%h %s", upstream}, known...)

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/workspace"
@@ -35,12 +34,10 @@ func (a Agent) RunSetup(ctx context.Context) error {
 		result.Uncached = a.wantsTools(p) || len(p.Parts) > 0
 	}
 	if err := a.setUp(ctx, out); err != nil {
-		select { // The pod's end may have reached the script before it reaches us.
-		case <-ctx.Done():
+		if endsSoon(ctx) {
 			return ctx.Err()
-		case <-time.After(time.Second):
-			result.Failure = err.Error()
 		}
+		result.Failure = err.Error()
 	}
 	if err := stored.Write(a.path(setupRecord), result); err != nil {
 		return err
