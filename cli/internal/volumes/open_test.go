@@ -58,7 +58,7 @@ func TestAMoveLosesNothingWhereverItStopped(t *testing.T) {
 		},
 		"while copying": func(t *testing.T, d disk) {
 			must(t, d.draft().create(""))
-			must(t, d.draft().allow(1<<20))
+			must(t, d.draft().allow(8<<20)) // A newer mkfs takes 2 MiB for itself.
 			sh(t, string(d.draft()), "echo half >hard")
 		},
 		"after the copy":   copied,
