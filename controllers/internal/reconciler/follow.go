@@ -49,7 +49,7 @@ func (r *Reconciler) follow(sb *v1alpha1.AgentSandbox, pod *corev1.Pod, id ident
 }
 
 // restLook is the pause between two looks at a quiet sandbox.
-const restLook = time.Minute
+const restLook = 2 * time.Minute
 
 // nothingDue reports whether a sandbox that has been idle for so long can do without a look for restLook.
 func nothingDue(sb *v1alpha1.AgentSandbox, idle time.Duration, turns []time.Time) bool {

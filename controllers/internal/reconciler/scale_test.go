@@ -63,7 +63,7 @@ func launch(ctx context.Context, namespace string, n int, announces bool) (*flee
 
 func (f *fleet) start(ctx context.Context, i int) error {
 	await := func(obj client.Object, name string, done func() bool) error {
-		return wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, 2*time.Minute, false, func(ctx context.Context) (bool, error) {
+		return wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, 2*restLook, false, func(ctx context.Context) (bool, error) {
 			err := admin.Get(ctx, client.ObjectKey{Namespace: f.namespace, Name: name}, obj)
 			return err == nil && done(), client.IgnoreNotFound(err)
 		})
@@ -120,7 +120,7 @@ func (f *fleet) rest(ctx context.Context, looks int64) (int64, error) {
 	}
 	var err error
 	for i := range f.looks {
-		err = errors.Join(err, wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
+		err = errors.Join(err, wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 2*restLook, true, func(context.Context) (bool, error) {
 			return f.looks[i].Load() >= looks, nil
 		}))
 	}
