@@ -18,8 +18,13 @@ import (
 // The scanners that are compared. The egress uses Betterleaks' rules and its own, and the push scanner TruffleHog's too.
 const egressRules, pushScanner, gitleaks, truffleHog = "egress (Betterleaks + own)", "push scanner (those + TruffleHog)", "gitleaks", "trufflehog"
 
-// samplesEach is how many credentials are made of each format, in each setting.
-const samplesEach = 4
+var scanners = []string{egressRules, pushScanner, gitleaks, truffleHog}
+
+// These name a round's other figures. The second follows a scanner's name.
+const generated, coded = "formats that could be generated", ", labels in code"
+
+// Each of the rounds makes samplesEach credentials of each format, in each setting.
+const recallRounds, samplesEach = 5, 4
 
 // finding is what a scanner says of a file.
 type finding struct{ rule, file string }
@@ -74,19 +79,40 @@ func (l *Lab) Recall(ctx context.Context) error {
 	return errors.Join(l.recall(ctx, "gitleaks", gitleaks, leaks), l.recall(ctx, "TruffleHog", truffleHog, hog), l.recall(ctx, "URLs", "", urlFormats()))
 }
 
-// recall counts each format in the barest setting in which its owner finds it, and not at all if there is none.
+func (l *Lab) recall(ctx context.Context, set, owner string, formats []format) (err error) {
+	all, row := make(rounds, recallRounds), "recall, "+set
+	for n := range all {
+		if all[n], err = l.recallRound(ctx, set, owner, formats); err != nil {
+			return err
+		}
+	}
+	l.report(shown(row+": formats", float64(len(formats))))
+	l.report(all.of(row, generated, "count"))
+	for _, scanner := range scanners {
+		if f := all.of(row, scanner, "%"); scanner == egressRules || scanner == pushScanner {
+			l.report(f.atLeast(95))
+		} else {
+			l.report(f)
+		}
+		if _, measured := all[0][scanner+coded]; measured {
+			l.report(all.of(row, scanner+coded, "%"))
+		}
+	}
+	return nil
+}
+
+// recallRound counts each format in the barest setting in which its owner finds it, and not at all if there is none.
 // What the owner finds only with a label is also tried in code, for a figure that has no target.
-func (l *Lab) recall(ctx context.Context, set, owner string, formats []format) error {
+func (l *Lab) recallRound(ctx context.Context, set, owner string, formats []format) (round, error) {
 	random := rand.New(rand.NewPCG(rand.Uint64(), 0))
 	file := func(i int, in setting, n int) string { return fmt.Sprintf("%s/%d-%d-%d.txt", set, i, in, n) }
-	err := os.Mkdir(l.path(set), 0o755)
+	err := os.MkdirAll(l.path(set), 0o755)
 	for i, f := range formats {
 		for n := range int(settings) * samplesEach {
 			in := setting(n / samplesEach)
 			err = errors.Join(err, os.WriteFile(l.path(file(i, in, n%samplesEach)), []byte(f.sample(random, in)), 0o644))
 		}
 	}
-	scanners := []string{egressRules, pushScanner, gitleaks, truffleHog}
 	rules := map[string]map[string][]string{}
 	for _, scanner := range scanners {
 		found, _, scanErr := l.scanFolder(ctx, scanner, set)
@@ -96,7 +122,7 @@ func (l *Lab) recall(ctx context.Context, set, owner string, formats []format) e
 		}
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// valid lists the samples that the format's own rule takes for one.
 	valid := func(i int, in setting) (files []string) {
@@ -107,32 +133,27 @@ func (l *Lab) recall(ctx context.Context, set, owner string, formats []format) e
 		}
 		return files
 	}
-	counted, coded := map[string][]string{}, map[string][]string{}
+	counted, labelled := map[string][]string{}, map[string][]string{}
 	for i, f := range formats {
 		for in := range inCode {
 			if files := valid(i, in); files != nil && counted[f.name] == nil {
 				if counted[f.name] = files; in == inEnvironment && valid(i, inCode) != nil {
-					coded[f.name] = valid(i, inCode)
+					labelled[f.name] = valid(i, inCode)
 				}
 			}
 		}
 	}
-	row := "recall, " + set
-	l.report(shown(row+": formats", float64(len(formats))))
-	l.report(shown(row+": formats that could be generated", float64(len(counted))))
+	shares := round{generated: float64(len(counted))}
 	for _, scanner := range scanners {
-		percent, missed := share(counted, rules[scanner])
-		if f := shown(fmt.Sprintf("%s: %s (%%)", row, scanner), percent); scanner == egressRules || scanner == pushScanner {
-			fmt.Fprintf(os.Stderr, "%s: %s misses most of: %s\n", row, scanner, strings.Join(missed, " "))
-			l.report(f.atLeast(95))
-		} else {
-			l.report(f)
+		var missed []string
+		if shares[scanner], missed = share(counted, rules[scanner]); scanner == egressRules || scanner == pushScanner {
+			fmt.Fprintf(os.Stderr, "recall, %s: %s misses most of: %s\n", set, scanner, strings.Join(missed, " "))
 		}
-		if percent, _ := share(coded, rules[scanner]); len(coded) > 0 {
-			l.report(shown(fmt.Sprintf("%s, labels in code: %s (%%)", row, scanner), percent))
+		if len(labelled) > 0 {
+			shares[scanner+coded], _ = share(labelled, rules[scanner])
 		}
 	}
-	return nil
+	return shares, nil
 }
 
 // share gives each format the same weight.

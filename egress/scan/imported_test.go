@@ -13,7 +13,7 @@ import (
 )
 
 // unreachable are the imported rules that start with no literal, or reach across a barrier.
-var unreachable = strings.Fields("azure-ad-client-secret facebook-access-token gcp-service-account salesforce-access-token tableau-personal-access-token")
+var unreachable = strings.Fields("gcp-service-account salesforce-access-token tableau-personal-access-token")
 
 func (r importedRule) sample(random *rand.Rand) string {
 	parts, _ := r.parts()
@@ -52,12 +52,18 @@ func TestLabelsAndURLs(t *testing.T) {
 		"<h32>-us14": "mailchimp-key", "<a6>_<a29>_mmk": "maxmind-key", "<h32>FFFFNRAL": "new-relic-license-key", "1000.<h32>.<h32>": "zoho-token",
 		"1.A<u60>.Ag<u300>": "azure-refresh-token", "API-<A32>": "octopus-key",
 		"CFPAT-<u42>0": "prefixed-token", "pul-<a40>": "prefixed-token", "pul-<h40>": "pulumi-token", "tfp_the_name_of_a_long_function_in_c": "",
+		"LTAI<a20>": "alibaba-key-id", "<b76>+ASt<a5>Q==": "azure-account-key", "<b33>+ASbC<a5>=": "azure-service-key", "git&<d12>&<b86>==": "azure-git-password",
+		"<a3>9Q~<a34>": "azure-entra-secret", "sdk-<h8>-<h4>-4<h3>-<h4>-<h12>": "launchdarkly-key", "live_<h35>": "lob-key", "00D<a12>!AQ<a94>": "salesforce-token",
+		"<d15>|<h32>": "numbered-token", "7|<a48>": "numbered-token", "<a14>.atlasv1.<a30>=<a36>": "terraform-team-token",
+		`curl -H "Authorization: Bearer <a32>"`: "command-credential", "curl -H 'X-Api-Key: <a32>'": "labelled-secret", "curl -u ann:<a24> acme.com": "command-password",
 		"GITHUB_TOKEN=ghp_<a36>": "github-token", "https://x:ghp_<a36>@github.com": "github-token",
 
 		"SK<h32>": "", "pageToken=<a40>": "", `"prompt_cache_key":"<h32>"`: "", "Sec-Websocket-Key: <b22>==": "", "X-Api-Key: <a32>": "", "/file?access_token=<a40>": "",
 		"CACHE_KEY=<h64>": "", "GPG_KEY=<h40>": "", "STRIPE_PUBLIC_KEY=<a32>": "", "STRIPE_KEY=sk_test_<a24>": "", "GITHUB_TOKEN=ghp_<h36>": "", "ACME_KEY_ID=<h32>": "",
 		"API_KEY=process.env.ACME_API_KEY": "", "SIGNING_KEY=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256": "", "BUILD_TOKEN=<d20>": "", "the secret <h32> is a hash": "",
 		"discord_client_id = <d18>": "", "datadog_commit: <h32>": "", "mailbox_name: <a32>": "", "sha512-<b30>+BSA<a30>/<b20>==": "",
+		"7|<h40>|ann": "", "<d16>|<h8>-<h4>-<h4>-<h4>-<h12>": "", "Authorization: Bearer <a32>": "", `curl -H "Authorization: Bearer $TOKEN"`: "",
+		`"Authorization: Basic dXNlcjpwYXNzd29yZA=="`: "", "docker run -u 1000:1000": "", "pip install --user https://acme.com/<h40>": "", "curl -u admin:password123": "",
 		"postgres://app:postgres@db.acme.com": "", "postgres://app:Summer<d4>!@localhost": "", "https://user:${TOKEN}@acme.com": "", "http://acme.com:8080/a@b": "",
 	} {
 		var wrong []string

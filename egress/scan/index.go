@@ -3,6 +3,7 @@ package scan
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 // anchor is a literal of at least two bytes, and one thing that it may be the start of.
@@ -31,11 +32,11 @@ type index struct {
 	pairs [folded&0xffff + 1]uint64
 	// heads has a bit for the first four bytes of each anchor. Few places that fit a bucket pass it too.
 	heads [1 << 12]uint64
-	// lists holds the anchors by their first two bytes.
-	lists [1 << 10][]anchor
+	// lists holds the anchors by their first three bytes.
+	lists [1 << 12][]*anchor
 }
 
-func listOf(word uint64) uint64 { return word&0x1f | word>>3&0x3e0 }
+func listOf(word uint64) uint32 { return headOf(word&0xffffff) >> 6 }
 
 func headOf(word uint64) uint32 { return uint32(word) * 0x9e3779b1 >> 14 }
 
@@ -56,11 +57,13 @@ func newIndex(anchors []anchor) *index {
 	var always uint64
 	for _, a := range anchors {
 		a.word, a.mask = wordAt([]byte(a.text)), 1<<(8*min(len(a.text), 8))-1
-		x.lists[listOf(a.word)] = append(x.lists[listOf(a.word)], a)
 		// What follows a short anchor may be anything, so this counts through all its bits.
 		for free, rest := uint64(uint32(folded&^a.mask)), uint64(0); ; {
 			head := headOf(a.word | rest)
 			x.heads[head/64] |= 1 << (head % 64)
+			if list := &x.lists[listOf(a.word|rest)]; !slices.Contains(*list, &a) {
+				*list = append(*list, &a)
+			}
 			if rest = (rest - free) & free; rest == 0 {
 				break
 			}
@@ -133,9 +136,8 @@ func (x *index) skip(data []byte, at int, state uint64) (end int, after, fits ui
 // compare visits the anchors that start at data[at].
 func (x *index) compare(data []byte, at int, visit func(at int, a *anchor)) {
 	word := wordAt(data[at:])
-	list := x.lists[listOf(word)]
-	for i := range list {
-		if a := &list[i]; word&a.mask == a.word {
+	for _, a := range x.lists[listOf(word)] {
+		if word&a.mask == a.word {
 			if end := at + len(a.text); end <= len(data) && (a.anyCase || string(data[at:end]) == a.text) {
 				visit(at, a)
 			}

@@ -2,9 +2,11 @@ package scan
 
 import (
 	"bytes"
+	"encoding/base64"
 	"net/url"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 // judgingCost is the work of looking at a value and at its surroundings.
@@ -20,6 +22,22 @@ func labelRules() []rule {
 			tail:    `(?:WORD|WD|_[A-Z0-9]{1,12})?` + assign + `(` + value + `{11,}[A-Za-z0-9_+/=~-])`,
 			harmless: func(data []byte, start, end int) bool {
 				return !looksRandom(data[start:end]) || !namesSecret(data, start) || namesNoSecret(data, start) || !isSecret(data, start, end)
+			},
+		},
+		{ // Only in quotes, as in a command. The request's own header is meant for its host.
+			name:    "command-credential",
+			anchors: []string{`"Authorization:`, `'Authorization:`},
+			tail:    ` {0,5}(?:Basic |Bearer |Token |token |SSWS )?([A-Za-z0-9_+/=.~@-]{12,})`,
+			harmless: func(data []byte, start, end int) bool {
+				return !isSecret(data, start, end) || isWeakLogin(data[start:end])
+			},
+		},
+		{
+			name:    "command-password",
+			anchors: []string{" -u", " --user"},
+			tail:    `[= ]? {0,4}["']?[A-Za-z0-9_.@$-]{0,64}:([A-Za-z0-9_.%+~!$&*@^#?=-]{8,256})`,
+			harmless: func(data []byte, start, end int) bool {
+				return WeakPassword(string(data[start:end])) || !isSecret(data, start, end)
 			},
 		},
 		{
@@ -60,12 +78,20 @@ func labelOf(data []byte, start int) (name []byte, at int, joint []byte) {
 	return named[len(rest):], start - len(before) + len(rest), before[len(named):]
 }
 
+// isWeakLogin reports whether value is a name and a sample password in base64.
+func isWeakLogin(value []byte) bool {
+	login, err := base64.StdEncoding.DecodeString(string(value))
+	_, password, found := strings.Cut(string(login), ":")
+	return err == nil && found && utf8.Valid(login) && WeakPassword(password)
+}
+
 // namesSecret passes over a token in a query, since servers put those in the links that they give out.
 func namesSecret(data []byte, start int) bool {
 	name, at, joint := labelOf(data, start)
 	inQuery := at > 0 && (data[at-1] == '?' || data[at-1] == '&') && bytes.HasSuffix(name, []byte("oken"))
 	inProse := !bytes.ContainsAny(joint, "=:>") && bytes.ContainsAny(name, lower)
-	return !inQuery && !inProse && secretName.Match(name) && !headerName.Match(name)
+	isHeader := headerName.Match(name) && (at == 0 || data[at-1] != '"' && data[at-1] != '\'')
+	return !inQuery && !inProse && !isHeader && secretName.Match(name)
 }
 
 func namesNoSecret(data []byte, start int) bool {

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"net/url"
@@ -9,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/egress/scan/scantest"
@@ -42,7 +43,8 @@ func TestEachRarePrefixIsFound(t *testing.T) {
 	s, r := newScanner(t, Options{}), seeded(5)
 	for _, rule := range prefixRules() {
 		for _, anchor := range rule.anchors {
-			if key := scantest.Fill(r, fmt.Sprintf("<a%d>", rule.lead)) + anchor + scantest.Spell(r, mustParse(rule.tail)); len(s.Bytes([]byte(key))) != 1 {
+			before := cmp.Or(map[string]string{"numbered-token": "<d15>"}[rule.name], fmt.Sprintf("<a%d>", rule.lead))
+			if key := scantest.Fill(r, before) + anchor + scantest.Spell(r, mustParse(rule.tail)); len(s.Bytes([]byte(key))) != 1 {
 				t.Errorf("%s gave %v", key, s.Bytes([]byte(key)))
 			}
 		}
@@ -61,7 +63,7 @@ func TestGeneratedPageOfRules(t *testing.T) {
 func TestFindingIsTheValueAlone(t *testing.T) {
 	key := scantest.New(seeded(32), "github-token")
 	want := []Finding{{"github-token", policy.Fingerprint("github-token", []byte(key)), 4, 4 + len(key)}}
-	if diff := cmp.Diff(want, newScanner(t, Options{}).Bytes([]byte("xxxx"+key+"xxxx"))); diff != "" {
+	if diff := gocmp.Diff(want, newScanner(t, Options{}).Bytes([]byte("xxxx"+key+"xxxx"))); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -157,11 +159,11 @@ func TestExactValuesPatternsAndWaivers(t *testing.T) {
 	text := []byte(strings.Join([]string{"the", held, strconv.QuoteToASCII(odd), "q=" + url.QueryEscape(odd), "ACME+123456", string(toBase64([]byte("ACME 654321"))), other}, " "))
 	found := newScanner(t, opts).Bytes(text)
 	want := []string{"credential.anthropic", "credential.odd", "credential.odd", "pattern.acme", "pattern.acme", "github-token"}
-	if diff := cmp.Diff(want, rulesOf(found)); diff != "" {
+	if diff := gocmp.Diff(want, rulesOf(found)); diff != "" {
 		t.Fatal(diff)
 	}
 	opts.Secrets.Waivers = []string{found[3].Fingerprint, found[5].Fingerprint}
-	if diff := cmp.Diff(slices.Concat(found[:3], found[4:5]), newScanner(t, opts).Bytes(text)); diff != "" {
+	if diff := gocmp.Diff(slices.Concat(found[:3], found[4:5]), newScanner(t, opts).Bytes(text)); diff != "" {
 		t.Errorf("an exception must lift its own value alone: %s", diff)
 	}
 }

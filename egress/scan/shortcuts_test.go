@@ -31,7 +31,12 @@ func jumble(r *rand.Rand, count int, choices ...string) (text []byte) {
 
 func TestTheIndexFindsEveryAnchor(t *testing.T) {
 	s, r := newScanner(t, Options{Exact: []Exact{{"own", "aaaaaaaa"}}}), seeded(20)
-	anchors := slices.Concat(s.anchors().lists[:]...)
+	var anchors []*anchor
+	for _, a := range slices.Concat(s.anchors().lists[:]...) {
+		if !slices.Contains(anchors, a) { // One of two bytes is in many lists.
+			anchors = append(anchors, a)
+		}
+	}
 	pieces := []string{"a", "aaaa", " ", "\x00", "\xff"}
 	for _, a := range anchors {
 		pieces = append(pieces, a.text, a.text[1:], a.text[:len(a.text)-1], strings.ToUpper(a.text), string(noise(r, 1+r.IntN(9))))
