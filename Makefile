@@ -7,7 +7,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,CAGE_HOME,XDG_STATE_HOME,http_proxy,https_proxy,no_proxy,npm_config_registry)
-IMAGE_PROGRAMS := ./controllers/cmd/... ./egress/cmd/... ./dispatcher/cmd/... ./cli/cmd/cage-agent ./cli/cmd/cage-guest
+IMAGE_PROGRAMS := ./controllers/cmd/... ./egress/cmd/... ./dispatcher/cmd/... ./cli/cmd/cage-agent ./cli/cmd/cage-engine ./cli/cmd/cage-guest ./cli/cmd/cage-pause
 # The commit whose stored formats every later one must open.
 RELEASED := 2228911
 PREFIX ?= $(if $(SUDO),$(HOME)/.local,/usr/local)
@@ -18,7 +18,7 @@ ROOT_PACKAGES = $(sort $(dir $(shell grep -rlE '^//go:build .*\be2e\b' --include
 # The archive reader and the filters of findings are slow under the detector, and start no goroutine.
 RACE_PACKAGES = $(shell go list ./egress/internal/... ./dispatcher/internal/... ./internal/... | grep -v /gate/)
 # These take longest: most start a node of their own, build an image, or have to run alone.
-SLOW := ^Test(Upgrading|AnInstancesLife|EgressWhileTheInstanceChanges|Packages|Services|AFirstAttach|VerifyReports|Language|Installed|Providers|MCPServers|AChatGPT|OnARealGitea|OnGitHubEnterprise|AForkOnGitHub|ATaskOutlasts)
+SLOW := ^Test(Upgrading|AnInstancesLife|EgressWhileTheInstanceChanges|Packages|Services|TheEngine|AFirstAttach|VerifyReports|Language|Installed|Providers|MCPServers|AChatGPT|OnARealGitea|OnGitHubEnterprise|AForkOnGitHub|ATaskOutlasts)
 
 .PHONY: help demo demo-down test test-slow test-unit test-race fuzz vuln test-e2e test-faults test-release test-github test-vm test-fresh test-promises go bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
 
@@ -82,7 +82,7 @@ test-promises: tools bin/e2e.test ## Test the promises and the limits on the VM 
 	@hack/promises.sh '$(INSTANCE)'
 
 bench: cluster-tools build ## Measure cage beside its peers, into bin/bench.json; ROWS='requests push' picks some
-	@hack/setup.sh bench
+	@hack/setup.sh bench podman
 	@go test -c -o bin/ ./egress/scan ./controllers/internal/reconciler
 	@go build -buildvcs=false -o bin/ ./dispatcher/internal/gate/scanfiles
 	@$(ROOT_ENV) bin/cage-bench $(ROWS)
@@ -133,7 +133,7 @@ lint: go ## Run go vet, golangci-lint, ShellCheck and actionlint
 	@hack/setup.sh lint
 	go vet -tags e2e,cluster,faults,release,vm ./...
 	golangci-lint run ./...
-	shellcheck .ci/run hack/*.sh cli/internal/images/*.sh cli/internal/images/agentfs/usr/local/bin/* cli/internal/images/agentfs/etc/profile.d/* \
+	shellcheck .ci/run hack/*.sh cli/internal/images/*.sh cli/internal/images/*fs/usr/local/bin/* cli/internal/images/agentfs/etc/profile.d/* \
 		e2e/toolchains/*.sh vagrant/*.sh vagrant/standin/*.sh e2e/vm/snap/*.sh
 	actionlint
 

@@ -17,8 +17,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"cage.dev/cage/e2e/rig"
 )
 
@@ -32,7 +30,7 @@ func (b box) boundedForBuild() context.Context {
 }
 
 // debianImage puts an image of Debian 12 with those packages on the instance, and returns its name.
-// It has PATH set, and no entrypoint. The first call on a machine builds it; later ones find it cached.
+// It has PATH set, and no entrypoint.
 func (b box) debianImage(packages ...string) string {
 	b.Helper()
 	return b.loadedImage("essential", packages...)
@@ -41,32 +39,15 @@ func (b box) debianImage(packages ...string) string {
 // loadedImage is debianImage for one of mmdebstrap's variants.
 func (b box) loadedImage(variant string, packages ...string) string {
 	b.Helper()
-	include := strings.Join(slices.Sorted(slices.Values(packages)), ",")
-	key := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendln(nil, runtime.GOARCH, variant, include)))
-	name := "images.invalid/debian:" + key
-	cache, err := os.UserCacheDir()
+	ctx := b.boundedForBuild()
+	system, err := b.Debian(ctx, variant, packages...)
 	b.must(err)
-	archive := filepath.Join(cache, "cage", "test-images", key+".tar")
-	b.must(os.MkdirAll(filepath.Dir(archive), 0o755))
-	ctx, lock := b.boundedForBuild(), flock.New(archive+".lock")
-	_, err = lock.TryLockContext(ctx, 100*time.Millisecond)
-	b.must(err)
-	defer lock.Close()
-
+	name := "images.invalid/debian:" + strings.TrimSuffix(filepath.Base(system), ".tar")
 	if slices.Contains(strings.Fields(b.ok(b.Cage(ctx, "image", "list"))), name) {
 		return name
 	}
-	if _, err := os.Stat(archive); err != nil {
-		system, keys := filepath.Join(b.TempDir(), "system.tar"), filepath.Join(os.TempDir(), mark()+".gpg")
-		b.ok(rig.Run(exec.Command("install", "-m", "644", filepath.Join(b.Bin, "tools", "debian-archive-keyring.gpg"), keys), "")) // For apt's user.
-		defer os.Remove(keys)
-		b.ok(rig.Run(exec.CommandContext(ctx, "mmdebstrap", append([]string{
-			"--keyring=" + keys, "--variant=" + variant, "--include=" + include, `--aptopt=Acquire::Retries "3"`, "--dpkgopt=force-unsafe-io",
-			"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/locale/*", "bookworm", system,
-		}, hostMirrors(ctx, "bookworm")...)...), ""))
-		b.must(writeDockerArchive(archive+".partial", name, system))
-		b.must(os.Rename(archive+".partial", archive))
-	}
+	archive := filepath.Join(b.TempDir(), "image.tar")
+	b.must(writeDockerArchive(archive, name, system))
 	if loaded := b.ok(b.Cage(ctx, "image", "load", archive)); loaded != name {
 		b.Fatalf("cage image load printed %q, want %q", loaded, name)
 	}
@@ -91,18 +72,6 @@ func (b box) nodeImages(args ...string) string {
 func (b box) smallDerivedImage() string {
 	b.Helper()
 	return b.ok(b.Cage(b.boundedForBuild(), "image", "build", "sudo", "hello"))
-}
-
-// hostMirrors are this machine's sources of Debian for suite. With none, mmdebstrap uses its default.
-func hostMirrors(ctx context.Context, suite string) (sources []string) {
-	targets := rig.Run(exec.CommandContext(ctx, "apt-get", "indextargets", "--format", "deb $(REPO_URI) $(RELEASE) main",
-		"Created-By: Packages", "Origin: Debian", "Component: main"), "")
-	for line := range strings.Lines(targets.Stdout) {
-		if source := strings.TrimSpace(line); strings.HasSuffix(source, " "+suite+" main") && !slices.Contains(sources, source) {
-			sources = append(sources, source)
-		}
-	}
-	return sources
 }
 
 // writeDockerArchive writes what "docker save" would for an image whose one layer is that tar file.

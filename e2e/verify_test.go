@@ -43,7 +43,7 @@ func (b box) verify() (failing, warnings []string) {
 		Warnings []string
 	}
 	run := b.cage("verify", "--json")
-	if err := json.Unmarshal([]byte(run.Stdout), &result); err != nil || len(result.Checks) != 8 {
+	if err := json.Unmarshal([]byte(run.Stdout), &result); err != nil || len(result.Checks) != map[bool]int{false: 8, true: 16}[b.object().Spec.Engine] {
 		b.Fatalf("verify printed: %s", run.Output())
 	}
 	for _, check := range result.Checks {

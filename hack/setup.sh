@@ -10,6 +10,7 @@
 #   unit     what `make test-unit` needs
 #   cluster  local and unit
 #   bench    the proxies and scanners that `make bench` compares cage with, and source to scan
+#   podman   what it compares the container engine with
 #   race     a C compiler, for the race detector
 #   lint     golangci-lint, ShellCheck and actionlint
 #   browser  Chromium, for the test of "cage report"
@@ -164,6 +165,7 @@ missing_packages() {
 		[[ -e /usr/include/stdlib.h ]] || echo libc6-dev
 	fi
 	if wants bench; then [[ -x /usr/bin/python3 ]] || echo python3; fi
+	if wants podman; then lacking podman crun newuidmap:uidmap; fi
 }
 
 # conda-forge's packages
@@ -320,12 +322,12 @@ scanner() {
 	link "$1-source" "$source"
 }
 
-readonly known='build, images, local, unit, cluster, bench, race, lint, browser, vagrant or vm'
+readonly known='build, images, local, unit, cluster, bench, podman, race, lint, browser, vagrant or vm'
 groups=' '
 (($# > 0)) || die "name at least one group: $known"
 for group; do
 	case $group in
-	images | unit | bench | race | lint | browser | vagrant) groups+="$group " ;;
+	images | unit | bench | podman | race | lint | browser | vagrant) groups+="$group " ;;
 	# From 1.21 on, Go fetches the version that go.mod asks for. An older one cannot read that file.
 	build) (cd "$home" && PATH=$links:$PATH go list -m &>/dev/null) || groups+='go ' ;;
 	local) groups+='images local ' ;;

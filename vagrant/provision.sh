@@ -7,7 +7,7 @@
 #   provision.sh addons [DNS]      enable its add-ons, with that resolver upstream, and cage's volumes
 #   provision.sh programs          print the digest of the programs that it has
 #   provision.sh receive DIGEST    replace them with the archive on stdin
-#   provision.sh images            build and import the images, and print their names
+#   provision.sh images ENGINE     build and import the images, with the engine's if "true", and print their names
 #   provision.sh change-images     build, load or remove an image, as the request on stdin says
 #   provision.sh ranges            print the address ranges of pods and Services
 #   provision.sh kubeconfig        print an administrator's kubeconfig
@@ -357,8 +357,14 @@ step_receive() {
 }
 
 step_images() {
+	# Ubuntu gives no capability in a user namespace to a process that lacks an AppArmor profile, as the engine does.
+	local restriction=kernel/apparmor_restrict_unprivileged_userns
+	if [[ -e $root/proc/sys/$restriction ]]; then
+		echo "$restriction = $([[ $1 == true ]] && echo 0 || echo 1)" >"$root/etc/sysctl.d/99-cage.conf"
+		sysctl --quiet --load "$root/etc/sysctl.d/99-cage.conf"
+	fi
 	outward "$programs/cage-setup" images
-	outward "$programs/cage-guest" images >&3
+	outward "$programs/cage-guest" images "$1" >&3
 }
 
 step_change-images() { outward "$programs/cage-guest" change; }

@@ -16,6 +16,7 @@
     - {name: network.grpc, means: "gRPC or gRPC-Web.", remedy: "Use the service's REST API, or a `--tcp` rule."}
     - {name: network.upgrade, means: "An upgrade other than a WebSocket, or a WebSocket to a git host, a model API or a host with a credential (status 426).", remedy: "Use plain HTTP requests."}
     - {name: network.git-push, means: "A push to a host other than the sandbox's git host.", remedy: "Push to `origin`."}
+    - {name: network.image-push, means: "`docker push`, or any other write to an image registry, from a sandbox with the engine.", remedy: "Let CI publish the image. No rule lifts this."}
     - {name: network.forge-mcp, means: "GitHub's MCP server or agents, or raw TCP to their hosts. They could push and merge.", remedy: "Use `gh`. No rule lifts this."}
     - {name: network.host-mismatch, means: "The address, the TLS server name and the `Host` header differ.", remedy: "Connect by name, without `curl --resolve` or `/etc/hosts`."}
     - {name: network.tls-handshake, means: "The client's handshake failed. Usually it does not trust the sandbox's CA.", remedy: "Point it at `$SSL_CERT_FILE`. A pinned or client certificate needs a `--tcp` rule."}

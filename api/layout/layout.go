@@ -8,6 +8,8 @@ const (
 	EgressContainer     = "egress"
 	DispatcherContainer = "dispatcher"
 	AgentContainer      = "agent"
+	// EngineContainer runs Podman, and ClientsContainer, an init container, puts Docker's clients in the kit.
+	EngineContainer, ClientsContainer = "engine", "engine-clients"
 	// ServicePrefix and a service's name make its container's.
 	ServicePrefix = "service-"
 )
@@ -33,8 +35,10 @@ const (
 	StatusPort = 61390
 )
 
+const firstReserved, lastReserved = 61300, 61399
+
 // Reserved reports whether a user ID or a port lies in the range that the sidecars' come from.
-func Reserved(number int32) bool { return number >= 61300 && number <= 61399 }
+func Reserved(number int32) bool { return number >= firstReserved && number <= lastReserved }
 
 // Paths in the sidecars.
 const (
@@ -108,6 +112,7 @@ const (
 	WorkspaceSubPath  = "workspace"
 	TmpSubPath        = "tmp"
 	HomeSubPath       = "home"
+	EngineSubPath     = "engine"
 	StateVolumeDir    = "/volumes/state"
 	EgressSubPath     = "egress"
 	DispatcherSubPath = "dispatcher"

@@ -45,6 +45,8 @@ type Egress struct {
 	// Budget limits the calls to them, at cage's prices and these.
 	Budget spend.Budget `json:"budget,omitzero"`
 	Prices spend.Prices `json:"prices,omitempty"`
+	// Engine refuses pushes of images, and keeps outside the tokens that registries give for a credential.
+	Engine bool `json:"engine,omitempty"`
 	// ToolLimits hold MCP servers to some of their tools.
 	ToolLimits  []ToolLimit  `json:"toolLimits,omitempty"`
 	Credentials []Credential `json:"credentials,omitempty"`

@@ -33,8 +33,11 @@ type Settings struct {
 	// SidecarImage runs the firewall, the egress and the dispatcher.
 	SidecarImage string `json:"sidecarImage"`
 	// AgentImage is the default of spec.agent.image.
-	AgentImage string        `json:"agentImage"`
-	Uplink     policy.Uplink `json:"uplink,omitzero"`
+	AgentImage string `json:"agentImage"`
+	// Engine permits spec.engine, which then runs EngineImage.
+	Engine      bool          `json:"engine,omitempty"`
+	EngineImage string        `json:"engineImage,omitempty"`
+	Uplink      policy.Uplink `json:"uplink,omitzero"`
 	// Architecture, if set, keeps pods on the nodes that can run the images.
 	Architecture string `json:"architecture,omitempty"`
 	// PullSecret, if set, is the Docker configuration, with its password, that pulls the images.
@@ -46,7 +49,7 @@ type Settings struct {
 
 func Decode(document []byte) (Settings, error) {
 	s, err := policy.Decode[Settings](document, Version)
-	if err == nil && (s.SidecarImage == "" || s.AgentImage == "") {
+	if err == nil && (s.SidecarImage == "" || s.AgentImage == "" || s.Engine && s.EngineImage == "") {
 		err = errors.New("an image is missing")
 	}
 	if err == nil {

@@ -142,6 +142,11 @@ type AgentSandboxSpec struct {
 	// +kubebuilder:validation:MaxItems=8
 	Services []Service `json:"services,omitempty"`
 
+	// Engine gives the agent docker and compose, on a rootless Podman behind the same firewall.
+	// The instance's administrator must permit it. Default: false. Applied at the next restart.
+	// +optional
+	Engine bool `json:"engine,omitempty"`
+
 	// Credentials names the credentials that the sandbox may use beside its git host
 	// token; each must be granted to its repository. Default: its agent's model key,
 	// and every MCP server and credential for another host that is granted to its repository. Live.

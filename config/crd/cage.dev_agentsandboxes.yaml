@@ -528,6 +528,11 @@ spec:
                 maxItems: 64
                 type: array
                 x-kubernetes-list-type: set
+              engine:
+                description: |-
+                  Engine gives the agent docker and compose, on a rootless Podman behind the same firewall.
+                  The instance's administrator must permit it. Default: false. Applied at the next restart.
+                type: boolean
               env:
                 description: |-
                   Env is set for the agent, for Setup and for every command. The agent can read it, so

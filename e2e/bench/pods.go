@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/e2e/rig"
 	"cage.dev/cage/e2e/world/forge"
@@ -220,70 +219,4 @@ func (p *Pods) Create(ctx context.Context) error {
 func (p *Pods) refusesKey(ctx context.Context, s sandbox) error {
 	rule, err := p.cage(ctx, s, "exec", "--", "curl", "-sS", "-o", "/dev/null", "-w", "%header{x-cage-rule}", "https://echo.example.com/get?q="+rig.FakeKey())
 	return expect(rule, "secret.found", err)
-}
-
-// Idle measures all of cage's processes in the instance's only running sandbox.
-func (p *Pods) Idle(ctx context.Context) error {
-	s := sandbox{"acme/app", "idle"}
-	if _, err := p.cage(ctx, s, "create"); err != nil {
-		return err
-	}
-	if err := errors.Join(p.refusesKey(ctx, s), pause(ctx, settling)); err != nil {
-		return err
-	}
-	sizes, err := p.footprint(ctx, s)
-	if err != nil {
-		return err
-	}
-	var total float64
-	for _, program := range []string{"cage-egress", "cage-dispatcher", filepath.Base(layout.AgentBinary)} {
-		if sizes[program] == 0 {
-			return fmt.Errorf("no process of %s was found in the sandbox", program)
-		}
-		p.report(shown("idle: "+program+" (MiB)", sizes[program]))
-	}
-	for program, size := range sizes {
-		if program != heaps {
-			total += size
-		}
-	}
-	p.report(shown("idle: "+heaps+" (MiB)", sizes[heaps]))
-	p.report(shown("idle: cage's own memory in a sandbox (MiB)", total).atMost(40))
-	return p.remove(ctx, s)
-}
-
-// heaps is the part of that memory which is no file's, and so is neither shared nor given back under pressure.
-const heaps = "heaps and stacks of them all"
-
-// footprint returns the memory of each of cage's programs in a sandbox, and their heaps.
-// It knows a pod's processes by their cgroup.
-func (p *Pods) footprint(ctx context.Context, s sandbox) (map[string]float64, error) {
-	pod, err := p.pod(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	entries, err := os.ReadDir("/proc")
-	if err != nil {
-		return nil, err
-	}
-	sizes := map[string]float64{}
-	for _, entry := range entries {
-		var id process
-		if _, err := fmt.Sscan(entry.Name(), &id); err != nil {
-			continue
-		}
-		// Neither can be read of a process that has ended.
-		groups, _ := os.ReadFile(id.path("cgroup"))
-		name, _ := os.ReadFile(id.path("comm"))
-		if program := strings.TrimSpace(string(name)); strings.Contains(string(groups), string(pod.UID)) && strings.HasPrefix(program, "cage-") {
-			size, err := proportional(id)
-			own, ownErr := id.mebibytes("smaps_rollup", "Pss_Anon")
-			if err := errors.Join(err, ownErr); err != nil {
-				return nil, err
-			}
-			sizes[program] += size
-			sizes[heaps] += own
-		}
-	}
-	return sizes, nil
 }

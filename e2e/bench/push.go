@@ -88,7 +88,7 @@ func (p *Pods) Push(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.report(shown("push: memory of a warm gate (MiB)", sizes["cage-gate"]))
+	p.report(shown("push: memory of a warm gate (MiB)", sizes.programs["cage-gate"]))
 	p.report(m.overPush(row, cage))
 	p.report(m.overPush(row, long))
 	p.report(m.ratio(row, long, cage).atMost(1.5))

@@ -129,6 +129,9 @@ func (c *Client) Lift(id int) error { return tell(c, "lift", id) }
 // Publish serves a folder that holds HOST/PATH, before what those hosts have otherwise.
 func (c *Client) Publish(dir string) error { return tell(c, "publish", dir) }
 
+// AddImage puts an image on the simulated Docker Hub.
+func (c *Client) AddImage(image sites.Image) error { return tell(c, "add-image", image) }
+
 // MountGitea serves the Gitea that listens on a socket as GiteaHost.
 func (c *Client) MountGitea(socket string) error { return tell(c, "mount-gitea", socket) }
 

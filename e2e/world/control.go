@@ -26,6 +26,7 @@ func (s *Server) control() http.Handler {
 	offer(mux, "forget", func(filter record.Filter) (none, error) { s.record.Forget(filter); return none{}, nil })
 	offer(mux, "script", func(script sites.Script) (none, error) { s.models.SetScript(script); return none{}, nil })
 	offer(mux, "publish", func(dir string) (none, error) { s.files.Add(dir); return none{}, nil })
+	offer(mux, "add-image", func(image sites.Image) (none, error) { return none{}, s.hub.Add(image) })
 	offer(mux, "mount-gitea", func(socket string) (none, error) { s.gitea.Store(&socket); return none{}, nil })
 	offer(mux, "request", s.request)
 	offer(mux, "add-app", f.AddApp)

@@ -53,7 +53,7 @@ func Hosts() Addresses {
 		sites.UsualNPMHost: 73, sites.UsualPyPIHost: 74, sites.UsualWheelHost: 75, sites.UsualGoHost: 76, sites.UsualYarnHost: 77,
 		sites.AnthropicHost: 80, sites.OpenAIHost: 81, sites.GeminiHost: 82,
 		sites.BedrockHost: 83, sites.BedrockControlHost: 84, sites.VertexHost: 85, sites.AzureHost: 86, sites.OpenRouterHost: 87,
-		sites.GatewayHost: 88, sites.OpenAILoginHost: 89, sites.GoogleLoginHost: 90, sites.MCPHost: 91,
+		sites.GatewayHost: 88, sites.OpenAILoginHost: 89, sites.GoogleLoginHost: 90, sites.MCPHost: 91, sites.HubHost: 92, sites.HubLoginHost: 93, sites.HubIndexHost: 94,
 	} {
 		all[name] = netip.AddrFrom4([4]byte{203, 0, 113, last})
 	}

@@ -49,6 +49,7 @@ type Server struct {
 	authority   *authority
 	forge       *forge.Forge
 	models      *sites.Models
+	hub         *sites.Hub
 	files       sites.Files
 	hosts       map[string]http.Handler
 	// gitea is the path of the socket behind GiteaHost.
@@ -86,7 +87,11 @@ func (s *Server) populate() (err error) {
 		return err
 	}
 	s.models = sites.NewModels(&s.record)
+	if s.hub, err = sites.NewHub(filepath.Join(dir, StateDir, "images"), s.models.Keys.Other); err != nil {
+		return err
+	}
 	s.hosts = s.forge.Hosts()
+	maps.Copy(s.hosts, s.hub.Hosts())
 	maps.Copy(s.hosts, registries)
 	maps.Copy(s.hosts, s.models.Hosts())
 	s.hosts[GiteaHost] = s.giteaProxy()

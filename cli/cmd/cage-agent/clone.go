@@ -22,6 +22,9 @@ const (
 
 // clone prepares the workspace and starts its setup. Its error is the container's last line, which the operator shows.
 func clone(ctx context.Context) error {
+	for hasEngine() && !engineListens() {
+		time.Sleep(50 * time.Millisecond) // The setup may need it. The operator says why one does not start.
+	}
 	if err := tidy(ctx); err != nil {
 		return err
 	}
@@ -60,4 +63,9 @@ func cloneWhenReachable(ctx context.Context, a runner.Agent) error {
 		fmt.Fprintln(os.Stderr, describe(err))
 		time.Sleep(pause)
 	}
+}
+
+func engineListens() bool {
+	_, err := os.Stat(layout.EngineSocket)
+	return err == nil
 }

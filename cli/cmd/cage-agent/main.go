@@ -7,11 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"cage.dev/cage/internal/idle"
 
@@ -83,6 +81,8 @@ func run(ctx context.Context, verb agentcmd.Verb, args []string) error {
 		return attach()
 	case agentcmd.SSH:
 		return serveSSH()
+	case verify.ContainedVerb:
+		return verify.Contained(ctx, args, readSession)
 	case "hook":
 		hook(ctx)
 		return nil
@@ -92,11 +92,6 @@ func run(ctx context.Context, verb agentcmd.Verb, args []string) error {
 		return gh(ctx, args)
 	case dryrun.HelperName:
 		return dryrun.Helper(ctx, args, os.Stdin, os.Stdout, os.Stderr)
-	case "pause": // Holds a pod's namespaces, on a node that has no other image for that.
-		ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
-		defer stop()
-		idle.ReleaseMemory(ctx)
-		return nil
 	}
 	a, err := enter()
 	if err != nil {
@@ -148,7 +143,7 @@ func asAgent(ctx context.Context, a runner.Agent, verb agentcmd.Verb, args []str
 		return agentcmd.LastRun.Answer(os.Stdout, run)
 	case agentcmd.Verb(agentcmd.Verify):
 		sandbox := verify.Sandbox{Session: a.Session, Home: a.Home, Workspace: a.Workspace, Mode: policy.Mode(strings.Join(args, ""))}
-		return agentcmd.Verify.Answer(os.Stdout, sandbox.Run(ctx))
+		return agentcmd.Verify.Answer(os.Stdout, sandbox.Run(ctx, hasEngine()))
 	case agentcmd.Verb(agentcmd.Unsaved):
 		work, err := workspace.Unsaved(ctx, a.Workspace, a.Home, layout.ScratchDir)
 		if err != nil {
@@ -158,6 +153,8 @@ func asAgent(ctx context.Context, a runner.Agent, verb agentcmd.Verb, args []str
 	}
 	return errUsage
 }
+
+func hasEngine() bool { return os.Getenv(layout.EngineEnv) != "" }
 
 func readSession() (session.Session, error) {
 	document, err := os.ReadFile(layout.SessionFile)
@@ -175,6 +172,11 @@ func prepare() error {
 	services, err := session.ServicesFrom(os.Getenv)
 	if err != nil {
 		return err
+	}
+	if hasEngine() {
+		if err := podinit.PrepareEngine(); err != nil {
+			return err
+		}
 	}
 	if err := podinit.MakeFolders(); err != nil {
 		return err

@@ -1,8 +1,8 @@
 // Command cage-guest does the work on a node that cage made, and in the pod that builds images for "cage install".
 //
-//	cage-guest images                 assemble the images, give them to MicroK8s, and print their names
+//	cage-guest images ENGINE          assemble the images, with the engine's if "true", give them to MicroK8s, and print their names
 //	cage-guest change                 carry out the imagestore.Request on stdin
-//	cage-guest export                 assemble the images, and write them to stdout
+//	cage-guest export ENGINE          assemble the images, and write them to stdout
 //	cage-guest open DIR               mount the volumes in DIR, before the kubelet starts
 //	cage-guest volumes DIR KUBECONFIG serve the claims from DIR
 //	cage-guest runtime                print the script that containerd runs in place of runc
@@ -52,11 +52,13 @@ func run(ctx context.Context, args []string) error {
 	store := imagestore.Store{Ctr: imagestore.Command(os.Environ(), "microk8s", "ctr")}
 	is := func(verb string, operands int) bool { return len(args) == 1+operands && args[0] == verb }
 	switch {
-	case is("images", 0):
+	case is("images", 1):
+		o.Engine = args[1] == "true"
 		return assemble(ctx, store, o)
 	case is("change", 0):
 		return change(ctx, store, o)
-	case is("export", 0):
+	case is("export", 1):
+		o.Engine = args[1] == "true"
 		set, err := images.Build(ctx, o)
 		if err != nil {
 			return err

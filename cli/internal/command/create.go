@@ -46,6 +46,7 @@ func settingsFlags(flags *pflag.FlagSet, o *spec.Options) {
 	flags.StringArrayVar(&o.Deny, "deny", nil, "`host` or *.suffix to deny (repeatable)")
 	flags.StringArrayVar(&o.Env, "env", nil, "variable to set in the sandbox, as `NAME=VALUE`, never a secret (repeatable)")
 	flags.StringVar(&o.Image, "image", "", "agent's image (`ref`), with a shell and git")
+	flags.BoolVar(&o.Engine, "engine", false, "give it docker and compose, if the administrator permits that")
 	flags.StringVar(&o.CPU, "cpu", "", "most `cores` that the agent can use (default 2)")
 	flags.StringVar(&o.Memory, "memory", "", "most memory (`size`) that the agent can use (default 4Gi)")
 	flags.StringVar(&o.Disk, "disk", "", "`size` of the volume with /workspace, the home folder and /tmp (default 20Gi)")

@@ -21,7 +21,7 @@ type settingFlags struct {
 
 	registry, pullSecret, storageClass, mode string
 	cidrs, denied                            []string
-	noPrivate, noRawTCP, noWaivers           bool
+	engine, noPrivate, noRawTCP, noWaivers   bool
 }
 
 func (f *settingFlags) register(flags *pflag.FlagSet) {
@@ -30,6 +30,7 @@ func (f *settingFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.storageClass, "storage-class", "", "`name` of the StorageClass for new sandboxes (default: the cluster's)")
 	flags.StringVar(&f.pullSecret, "pull-secret", "", "Docker config.json `file` with the login that nodes pull the images with")
 	flags.StringSliceVar(&f.cidrs, "cluster-cidr", nil, "address `ranges` of nodes, pods and services, which then count as private")
+	flags.BoolVar(&f.engine, "engine", false, permitEngine)
 	f.uplink.register(flags, "the sidecars")
 	flags.StringVar(&f.mode, "floor-mode", "", "loosest network `mode`: open, restrict-writes or allowlist")
 	flags.StringSliceVar(&f.denied, "floor-deny", nil, "`hosts` or *.suffixes that no sandbox may reach")
@@ -48,6 +49,7 @@ func (f *settingFlags) applyTo(s *settings.Settings) (install.Registry, error) {
 }
 
 func (f *settingFlags) applyPolicy(s *settings.Settings) error {
+	setIfGiven(f.set, "engine", &s.Engine, f.engine)
 	if f.set.Changed("storage-class") {
 		if s.StorageClass = nil; f.storageClass != "" {
 			s.StorageClass = &f.storageClass

@@ -22,8 +22,11 @@ import (
 	"cage.dev/cage/cli/internal/spec"
 )
 
+const permitEngine = "permit sandboxes a container engine, for docker and compose; it exposes more of the kernel to them"
+
 type upFlags struct {
 	driver, netns, dns string
+	engine             bool
 	uplink             uplinkFlags
 	vm                 vmFlags
 }
@@ -41,6 +44,7 @@ instance gets a VM. Where none can run, cage offers the local driver, and asks f
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.driver, "driver", "", `"vagrant" for a VM (the default), or "local" (Linux, root, no VM boundary)`)
+	flags.BoolVar(&f.engine, "engine", false, permitEngine)
 	f.vm.register(flags)
 	f.uplink.register(flags, "the sidecars and image pulls")
 	flags.StringVar(&f.dns, "dns", "", "resolver's `address` (default: the host's)")
@@ -70,6 +74,7 @@ func up(ctx context.Context, e *env, f upFlags, flags *pflag.FlagSet) error {
 
 // applyTo changes what the flags name, and keeps the rest of the record. It refuses a flag that the instance's driver would ignore.
 func (f upFlags) applyTo(record *instance.Record, flags *pflag.FlagSet) (err error) {
+	setIfGiven(flags, "engine", &record.Engine, f.engine)
 	setIfGiven(flags, "uplink-netns", &record.UplinkNetns, f.netns)
 	if record.Driver != instance.Local && record.UplinkNetns != "" {
 		return errors.New("--uplink-netns is only for --driver local")

@@ -44,12 +44,16 @@ exist, and changes nothing even if a guard is broken. Its probes show as refusal
 }
 
 func printVerification(e *env, result agentcmd.Verification) {
+	width := 24
+	for _, check := range result.Checks {
+		width = max(width, len(check.Name))
+	}
 	for _, check := range result.Checks {
 		verdict := e.Out.Paint(ui.Green, "holds")
 		if !check.Holds {
 			verdict = e.Out.Paint(ui.Red, "FAILS")
 		}
-		fmt.Fprintf(e.Out, "%d  %-24s %s  %s\n", check.Promise, check.Name, verdict, check.Detail)
+		fmt.Fprintf(e.Out, "%d  %-*s %s  %s\n", check.Promise, width, check.Name, verdict, check.Detail)
 	}
 	for _, warning := range result.Warnings {
 		e.Warn("%s", warning)

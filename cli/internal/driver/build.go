@@ -24,20 +24,20 @@ func buildsImages() bool {
 }
 
 // buildImages installs a group of tools, and assembles the images on this machine.
-func (s Selection) buildImages(ctx context.Context, group string) (images.Set, error) {
+func (s Selection) buildImages(ctx context.Context, group string, engine bool) (images.Set, error) {
 	if _, err := guest.Find(s.BinDir, runtime.GOARCH); err != nil {
 		return images.Set{}, err
 	}
 	if err := hosttool.Setup(ctx, s.BinDir, group, s.User.Log()); err != nil {
 		return images.Set{}, err
 	}
-	return images.Build(ctx, images.Options{BinDir: s.BinDir, ToolDirs: hosttool.Dirs(s.BinDir), Step: s.User.Step})
+	return images.Build(ctx, images.Options{BinDir: s.BinDir, Engine: engine, ToolDirs: hosttool.Dirs(s.BinDir), Step: s.User.Step})
 }
 
 // buildFor assembles the images for a cluster: here if possible, and otherwise in a pod, from which they come into scratch.
 func (s Selection) buildFor(ctx context.Context, helpers install.Helpers, conf settings.Settings, scratch string) (images.Set, error) {
 	if buildsImages() && conf.Architecture == runtime.GOARCH {
-		return s.buildImages(ctx, "images")
+		return s.buildImages(ctx, "images", conf.Engine)
 	}
 	programs, err := guest.Find(s.BinDir, conf.Architecture)
 	if err != nil {

@@ -155,8 +155,8 @@ func (e *examination) ownImages(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, image := range []string{s.SidecarImage, s.AgentImage} {
-		if !slices.Contains(stored, image) {
+	for _, image := range []string{s.SidecarImage, s.AgentImage, s.EngineImage} {
+		if image != "" && !slices.Contains(stored, image) {
 			return "", fmt.Errorf("the node lacks %s", image)
 		}
 	}

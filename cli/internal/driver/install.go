@@ -108,7 +108,7 @@ func (s Selection) Manifests(ctx context.Context, o InstallOptions, push, withPa
 	if !buildsImages() {
 		return nil, hint.With(errors.New("--dry-run builds the images on this machine, which takes Debian or Ubuntu"), "run it there, or install without --dry-run")
 	}
-	set, err := s.buildImages(ctx, "images")
+	set, err := s.buildImages(ctx, "images", conf.Engine)
 	if err != nil {
 		return nil, err
 	}

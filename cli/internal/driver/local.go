@@ -105,7 +105,7 @@ func (d localDriver) up(ctx context.Context) error {
 	if _, missing := errors.AsType[*hosttool.MissingError](err); err != nil && !missing {
 		return err
 	}
-	set, err := d.buildImages(ctx, "local")
+	set, err := d.buildImages(ctx, "local", d.Record.Engine)
 	if err != nil {
 		return err
 	}

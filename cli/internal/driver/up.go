@@ -131,7 +131,7 @@ func (s site) installOperator(ctx context.Context, kubeconfig []byte, refs image
 	}
 	uplink := s.Record.Uplink
 	uplink.ClusterCIDRs = clusterCIDRs
-	objects, err := install.Manifests(refs, settings.Settings{Uplink: uplink}, settings.SandboxNamespace)
+	objects, err := install.Manifests(refs, settings.Settings{Uplink: uplink, Engine: s.Record.Engine}, settings.SandboxNamespace)
 	if err != nil {
 		return err
 	}

@@ -117,7 +117,7 @@ func (d vmDriver) up(ctx context.Context) error {
 	if err := d.folder.Save(d.Record); err != nil {
 		return err
 	}
-	cluster, err := d.machine.Up(ctx, vm.Options(d.Record.VM), vm.Network{DNS: d.Record.DNS, Pulls: d.Record.Uplink}, d.User.Step)
+	cluster, err := d.machine.Up(ctx, vm.Options(d.Record.VM), vm.Network{DNS: d.Record.DNS, Pulls: d.Record.Uplink}, d.Record.Engine, d.User.Step)
 	if err == nil {
 		err = d.installOperator(ctx, cluster.Kubeconfig, cluster.Images, cluster.Ranges...)
 	}

@@ -33,9 +33,11 @@ func Import(archive io.Reader, dir string) (Set, error) {
 		return Set{}, fmt.Errorf("read the images: %w", err)
 	}
 	var set Set
-	for name, image := range map[string]*Image{"operator": &set.Operator, "sidecar": &set.Sidecar, "agent": &set.Agent} {
+	for name, image := range map[string]*Image{"operator": &set.Operator, "sidecar": &set.Sidecar, "agent": &set.Agent, engineName: &set.Engine} {
 		i := slices.IndexFunc(manifest.Manifests, func(d v1.Descriptor) bool { return d.Annotations[nameAnnotation] == refOf(name, d.Digest) })
-		if i < 0 {
+		if i < 0 && name == engineName {
+			continue
+		} else if i < 0 {
 			return Set{}, fmt.Errorf("the %s image is missing", name)
 		}
 		digest := manifest.Manifests[i].Digest

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -24,9 +25,11 @@ const Registry = "cage.local"
 const PauseName = "pause"
 
 type Options struct {
-	// BinDir holds static Linux builds of cage-operator, cage-egress,
+	// BinDir holds static Linux builds of cage-pause, cage-operator, cage-egress,
 	// cage-dispatcher, cage-gate and cage-agent.
 	BinDir string
+	// Engine adds the container engine's image, for which BinDir holds cage-engine.
+	Engine bool
 	// CacheDir keeps the Debian layers. It defaults to "cage" in the user's cache folder.
 	CacheDir string
 	// ToolDirs are searched for gh, tea and mmdebstrap before PATH.
@@ -55,7 +58,7 @@ func (o Options) cache() (layerCache, error) {
 // Image is one assembled image. Its layers are read from Options.BinDir and
 // the cache when it is written out.
 type Image struct {
-	// Name is pause, operator, sidecar or agent.
+	// Name is pause, operator, sidecar, agent or engine.
 	Name string
 	// Ref is Registry/Name:HASH.
 	Ref     string
@@ -65,16 +68,18 @@ type Image struct {
 // Set is every image that an instance needs.
 type Set struct {
 	Pause, Operator, Sidecar, Agent Image
+	// Engine is zero unless it was asked for.
+	Engine Image
 }
 
 // All lists the images, the pause image first.
 func (s Set) All() []Image {
-	return []Image{s.Pause, s.Operator, s.Sidecar, s.Agent}
+	return append([]Image{s.Pause}, s.Pulled()...)
 }
 
 // Pulled lists the images that pods name.
 func (s Set) Pulled() []Image {
-	return []Image{s.Operator, s.Sidecar, s.Agent}
+	return slices.DeleteFunc([]Image{s.Operator, s.Sidecar, s.Agent, s.Engine}, func(image Image) bool { return image.Ref == "" })
 }
 
 // Refs are the names of the images that the operator's manifests need.
@@ -82,10 +87,11 @@ type Refs struct {
 	Operator string `json:"operator"`
 	Sidecar  string `json:"sidecar"`
 	Agent    string `json:"agent"`
+	Engine   string `json:"engine,omitempty"`
 }
 
 func (s Set) Refs() Refs {
-	return Refs{Operator: s.Operator.Ref, Sidecar: s.Sidecar.Ref, Agent: s.Agent.Ref}
+	return Refs{Operator: s.Operator.Ref, Sidecar: s.Sidecar.Ref, Agent: s.Agent.Ref, Engine: s.Engine.Ref}
 }
 
 // Build assembles the images for this machine's architecture.
@@ -110,10 +116,16 @@ func Build(ctx context.Context, o Options) (Set, error) {
 	group.Go(func() (err error) { sidecarBase, err = sidecar.layer(ctx, cache, o); return err })
 	group.Go(func() (err error) { agentBase, err = agent.layer(ctx, cache, o); return err })
 	group.Go(func() (err error) { agents, err = packages.layer(ctx, cache, o.ToolDirs); return err })
+	var engine Image
+	if o.Engine {
+		group.Go(func() (err error) { engine, err = buildEngine(ctx, cache, o); return err })
+	}
 	if err := group.Wait(); err != nil {
 		return Set{}, err
 	}
-	return compose(p, sidecarBase, agentBase, agents)
+	set, err := compose(p, sidecarBase, agentBase, agents)
+	set.Engine = engine
+	return set, err
 }
 
 // assemble stacks layers. Nothing in the result depends on the time or the place.

@@ -41,7 +41,7 @@ func program(t *testing.T, segment elf.ProgType, body string) []byte {
 func newOptions(t *testing.T) Options {
 	o := Options{BinDir: t.TempDir(), CacheDir: t.TempDir()}
 	o.ToolDirs = []string{o.BinDir}
-	for _, name := range []string{"cage-operator", "cage-egress", "cage-dispatcher", "cage-gate", "cage-agent", "gh", "tea"} {
+	for _, name := range []string{"cage-pause", "cage-operator", "cage-egress", "cage-dispatcher", "cage-gate", "cage-agent", "gh", "tea"} {
 		must(t, os.WriteFile(filepath.Join(o.BinDir, name), program(t, elf.PT_LOAD, name), 0o755))
 	}
 	sidecar, agent := sidecarSystem(), agentSystem()
@@ -87,7 +87,8 @@ func TestTagsFollowContent(t *testing.T) {
 		"cage-operator": {"operator"},
 		"cage-egress":   {"sidecar"},
 		"cage-gate":     {"sidecar"},
-		"cage-agent":    {"pause", "sidecar"},
+		"cage-agent":    {"sidecar"},
+		"cage-pause":    {"pause"},
 		"gh":            {"agent"},
 	} {
 		o := newOptions(t)
@@ -109,7 +110,7 @@ func TestTagsFollowContent(t *testing.T) {
 
 func TestArchivesHoldTheirFiles(t *testing.T) {
 	want := map[string]string{
-		"pause":    "usr/local/bin/cage-agent",
+		"pause":    "usr/local/bin/cage-pause",
 		"operator": "usr/local/bin/cage-operator",
 		"sidecar": `usr/local/bin/cage-agent usr/local/bin/cage-egress usr/local/bin/cage-dispatcher usr/local/bin/cage-gate
 			usr/share/doc/cage-gate/copyright debian`,
@@ -167,10 +168,10 @@ func TestArchiveLeavesOutKnownLayers(t *testing.T) {
 }
 
 func TestArchiveRefusesAProgramThatChanged(t *testing.T) {
-	for _, body := range []string{"short", "cage-AGENT", strings.Repeat("long", 1000)} {
+	for _, body := range []string{"short", "cage-PAUSE", strings.Repeat("long", 1000)} {
 		o := newOptions(t)
 		pause := build(t, o).Pause
-		must(t, os.WriteFile(filepath.Join(o.BinDir, "cage-agent"), program(t, elf.PT_LOAD, body), 0o755))
+		must(t, os.WriteFile(filepath.Join(o.BinDir, "cage-pause"), program(t, elf.PT_LOAD, body), 0o755))
 		var archive bytes.Buffer
 		if err := pause.WriteArchive(&archive, nil); err == nil || bytes.Contains(archive.Bytes(), []byte("index.json")) {
 			t.Errorf("a body of %d bytes gave an archive with an index, or no error: %v", len(body), err)

@@ -64,17 +64,21 @@ func agentSystem() system {
 var agentFS embed.FS
 
 func agentFilesLayer() (v1.Layer, error) {
-	entries := []entry{
-		{header: tar.Header{Typeflag: tar.TypeSymlink, Name: layout.BinDir + "/gh", Linkname: layout.AgentBinary, Mode: 0o777}},
+	return filesLayer(agentFS,
+		entry{header: tar.Header{Typeflag: tar.TypeSymlink, Name: layout.BinDir + "/gh", Linkname: layout.AgentBinary, Mode: 0o777}},
 		ownedDir(layout.HomeDir, layout.AgentUID),
 		ownedDir(layout.WorkspaceDir, layout.AgentUID),
-	}
-	err := fs.WalkDir(agentFS, ".", func(name string, d fs.DirEntry, err error) error {
+	)
+}
+
+// filesLayer adds to entries the files below the one folder of files.
+func filesLayer(files embed.FS, entries ...entry) (v1.Layer, error) {
+	err := fs.WalkDir(files, ".", func(name string, d fs.DirEntry, err error) error {
 		if err != nil || d.IsDir() {
 			return err
 		}
-		text, err := agentFS.ReadFile(name)
-		file := textFile(strings.TrimPrefix(name, "agentfs"), string(text))
+		text, err := files.ReadFile(name)
+		file := textFile(name[strings.IndexByte(name, '/'):], string(text))
 		if path.Dir(file.header.Name) == layout.BinDir {
 			file.header.Mode = 0o755
 		}
@@ -88,7 +92,7 @@ func agentFilesLayer() (v1.Layer, error) {
 }
 
 type programs struct {
-	operator, egress, dispatcher, gate, agent, gh, tea v1.Layer
+	pause, operator, egress, dispatcher, gate, agent, gh, tea v1.Layer
 }
 
 func loadPrograms(o Options) (programs, error) {
@@ -105,6 +109,7 @@ func loadPrograms(o Options) (programs, error) {
 			return err
 		})
 	}
+	own(&p.pause, "cage-pause")
 	own(&p.operator, "cage-operator")
 	own(&p.egress, "cage-egress")
 	own(&p.dispatcher, "cage-dispatcher")
@@ -127,9 +132,9 @@ func compose(p programs, sidecarBase, agentBase, agents v1.Layer) (Set, error) {
 	var set Set
 	var errs [4]error
 	set.Pause, errs[0] = assemble(PauseName, v1.Config{
-		Entrypoint: []string{layout.BinDir + "/cage-agent", "pause"},
+		Entrypoint: []string{layout.BinDir + "/cage-pause"},
 		User:       nonRoot,
-	}, p.agent)
+	}, p.pause)
 	set.Operator, errs[1] = assemble("operator", v1.Config{
 		Entrypoint: []string{layout.BinDir + "/cage-operator"},
 		Env:        []string{"PATH=" + layout.BinDir},

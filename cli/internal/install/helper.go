@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -92,7 +93,7 @@ if [ -s /opt/cage/extra.crt ]; then
 	! command -v update-ca-certificates >&2 || update-ca-certificates >&2
 fi
 /opt/cage/cage-setup images >&2
-exec /opt/cage/cage-guest export`
+exec /opt/cage/cage-guest export "$0"`
 
 // Build assembles the images in a pod, for a machine that cannot do so itself, and stores them in dir.
 // programs is the folder of cage's Linux programs for s.Architecture.
@@ -111,7 +112,7 @@ func (h Helpers) Build(ctx context.Context, programs string, s settings.Settings
 		archive, stdout := io.Pipe()
 		diagnostics, ended := guest.NewDiagnostics(step), make(chan error)
 		go func() {
-			err := pod.run(ctx, stdin, stdout, diagnostics, "sh", "-ec", buildScript)
+			err := pod.run(ctx, stdin, stdout, diagnostics, "sh", "-ec", buildScript, strconv.FormatBool(s.Engine))
 			stdout.Close()
 			ended <- err
 		}()

@@ -25,7 +25,7 @@ import (
 
 // Manifests returns the objects of config/, in order, for one instance. namespace is for its sandboxes.
 func Manifests(refs images.Refs, s settings.Settings, namespace string) ([]*unstructured.Unstructured, error) {
-	s.Version, s.SidecarImage, s.AgentImage = settings.Version, refs.Sidecar, refs.Agent
+	s.Version, s.SidecarImage, s.AgentImage, s.EngineImage = settings.Version, refs.Sidecar, refs.Agent, refs.Engine
 	embedded, err := readEmbedded()
 	if err != nil {
 		return nil, fmt.Errorf("read the built-in manifests: %w", err)

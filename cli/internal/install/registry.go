@@ -66,6 +66,9 @@ func (r Registry) Refs(set images.Set) (images.Refs, error) {
 		return r.repository(image) + "@" + digest.String()
 	}
 	refs := images.Refs{Operator: ref(set.Operator), Sidecar: ref(set.Sidecar), Agent: ref(set.Agent)}
+	if set.Engine.Ref != "" {
+		refs.Engine = ref(set.Engine)
+	}
 	return refs, errors.Join(errs...)
 }
 

@@ -48,6 +48,8 @@ type Record struct {
 	// UplinkNetns is the local driver's.
 	UplinkNetns string     `json:"uplinkNetns,omitempty"`
 	DNS         netip.Addr `json:"dns,omitzero"`
+	// Engine permits sandboxes the container engine.
+	Engine bool `json:"engine,omitempty"`
 
 	VM      VM            `json:"vm,omitzero"`
 	Cluster ClusterRecord `json:"cluster,omitzero"`

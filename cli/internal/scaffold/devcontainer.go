@@ -111,7 +111,7 @@ func (d *drafter) devTools(dev devContainer) (tools []toolchain.Tool) {
 	for _, id := range slices.Sorted(maps.Keys(dev.Features)) {
 		if match := devFeature.FindStringSubmatch(id); match != nil {
 			add(match[1], dev.Features[id].Version)
-		} else {
+		} else if !dockerFeature.MatchString(id) {
 			d.leave("%s: the feature %s", dev.file, id)
 		}
 	}

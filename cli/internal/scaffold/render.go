@@ -161,6 +161,10 @@ version: 1
 			p.service(s)
 		}
 	}
+	if d.engine != "" {
+		p.WriteString("\n# Docker and compose. Whoever runs the instance must permit them, as with \"cage up --engine\".\n")
+		p.line("engine: true # %s", d.engine)
+	}
 	if len(d.denied) > 0 {
 		p.WriteString("\n# The agent is stopped from running these. That guards against accidents, and is no boundary.\ncommands:\n")
 		p.line("  deny: %s", flow(d.denied, scalar))

@@ -45,6 +45,8 @@ type draft struct {
 	env                     []profile.Variable
 	services                []v1alpha1.Service
 	allow, deny             []Rule
+	// engine is why the project needs the container engine, or "".
+	engine string
 }
 
 type drafter struct {
@@ -87,7 +89,9 @@ func Draft(ctx context.Context, o Options) (Result, error) {
 	d.importProject(d.devTools(dev))
 	d.importDevContainer(dev)
 	d.preCommit()
-	d.importCompose(ctx, dev)
+	if !d.proposeEngine(dev) {
+		d.importCompose(ctx, dev)
+	}
 	d.Document = d.render(d.Left)
 	if len(d.Document) > project.MaxSize {
 		d.Document = d.render(nil)

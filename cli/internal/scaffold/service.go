@@ -36,7 +36,7 @@ func (d *drafter) importService(file, name string, from types.ServiceConfig, key
 	unfit := func(text string) bool { return strings.Contains(text, unset) || d.holdsSecret(text) }
 	switch {
 	case from.Build != nil:
-		d.leave("%s: it is built from source; run it from the workspace, or add it with an image", what)
+		d.leave("%s: it is built from source; run it from the workspace, give it an image, or set engine: true", what)
 		return
 	case slices.Contains(strings.Fields("adminer pgadmin4 pgweb phpmyadmin mongo-express redisinsight traefik caddy"), imageName(from.Image)):
 		d.leave("%s: it is a console or a proxy for people, which tests do not need", what)

@@ -24,6 +24,7 @@ type Options struct {
 	Branch, Base, Upstream, Agent, Network, Image, CPU, Memory, Disk, Idle string
 	Model, Provider, Version                                               string
 	Allow, Deny, Env, Args, Budget                                         []string
+	Engine                                                                 bool
 	// Profile is set if Agent names one of the user's own.
 	Profile *profile.Profile
 }
@@ -32,7 +33,7 @@ func Sandbox(r repo.Repo, o Options) (*v1alpha1.AgentSandbox, error) {
 	sb := &v1alpha1.AgentSandbox{
 		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.Kind},
 		ObjectMeta: metav1.ObjectMeta{Name: repo.ObjectName(r, o.Branch)},
-		Spec:       v1alpha1.AgentSandboxSpec{Repo: r.URL(), Branch: v1alpha1.RefName(o.Branch), Base: v1alpha1.RefName(o.Base)},
+		Spec:       v1alpha1.AgentSandboxSpec{Repo: r.URL(), Branch: v1alpha1.RefName(o.Branch), Base: v1alpha1.RefName(o.Base), Engine: o.Engine},
 	}
 	spec := &sb.Spec
 	var err error
@@ -192,6 +193,8 @@ func Unmet(has, wanted v1alpha1.AgentSandboxSpec) string {
 		return "--budget"
 	case wanted.Agent.Image != "" && wanted.Agent.Image != has.Agent.Image:
 		return "--image"
+	case wanted.Engine && !has.Engine:
+		return "--engine"
 	case wanted.Network.Mode != "" && wanted.Network.Mode != has.Network.Mode:
 		return "--network"
 	case lacks(has.Network.Allow, wanted.Network.Allow):

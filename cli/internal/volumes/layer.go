@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
 	"golang.org/x/sys/unix"
 
 	"cage.dev/cage/api/layout"
@@ -16,6 +18,9 @@ import (
 
 // minLayerRoom is the room below which a layer goes into memory, so that a full sandbox can still start.
 const minLayerRoom = 4 << 20
+
+// podIDs is how many IDs a pod with a user namespace has. They start at a multiple of that, which is another at each start.
+const podIDs = 1 << 16
 
 // Runtime is the script that containerd runs in place of runc. guest is the path of cage-guest.
 // Only "runc create" has --bundle, and containerd reports the last error in runc's log.
@@ -44,7 +49,15 @@ func MoveLayer(bundle string) error {
 	if err != nil || folder == "" {
 		return err
 	}
-	if err := mountLayer(filepath.Join(bundle, "rootfs"), folder); err != nil {
+	var spec specs.Spec
+	if err := json.Unmarshal(document, &spec); err != nil {
+		return err
+	}
+	root := 0
+	if spec.Linux != nil && len(spec.Linux.UIDMappings) > 0 {
+		root = int(spec.Linux.UIDMappings[0].HostID)
+	}
+	if err := mountLayer(filepath.Join(bundle, "rootfs"), folder, root); err != nil {
 		return err
 	}
 	return os.WriteFile(path, document, 0o600)
@@ -77,7 +90,8 @@ func takeLayerMount(document []byte) (rest []byte, folder string, err error) {
 }
 
 // mountLayer covers rootfs with an overlay that writes to folder. containerd unmounts both when the container ends.
-func mountLayer(rootfs, folder string) error {
+// root is the node's ID for the container's root.
+func mountLayer(rootfs, folder string, root int) error {
 	layer := filepath.Join(folder, "layer")
 	if err := clearLayer(rootfs, layer); err != nil {
 		return err
@@ -94,7 +108,7 @@ func mountLayer(rootfs, folder string) error {
 		defer unix.Unmount(layer, unix.MNT_DETACH) //nolint:errcheck // The overlay keeps it for as long as it is needed.
 	}
 	upper, work := filepath.Join(layer, "upper"), filepath.Join(layer, "work")
-	if err := errors.Join(os.MkdirAll(upper, 0o755), os.Chmod(upper, rootMode), os.Mkdir(work, 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(upper, 0o755), shiftOwners(upper, root), os.Chmod(upper, rootMode), os.Mkdir(work, 0o700)); err != nil {
 		return err
 	}
 	if err := unix.Mount("overlay", rootfs, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,index=off", rootfs, upper, work)); err != nil {
@@ -111,9 +125,27 @@ func clearLayer(rootfs, layer string) error {
 	for _, entry := range entries {
 		var file unix.Stat_t
 		path := filepath.Join(upper, entry.Name())
-		if unix.Lstat(path, &file) != nil || file.Uid != layout.AgentUID || exists(filepath.Join(rootfs, entry.Name())) {
+		if unix.Lstat(path, &file) != nil || file.Uid%podIDs != layout.AgentUID || exists(filepath.Join(rootfs, entry.Name())) {
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}
 	return err
+}
+
+// shiftOwners gives what is kept in a layer to the same users of the pod that now starts. path comes last, and marks the work as done.
+func shiftOwners(path string, root int) error {
+	var file unix.Stat_t
+	if err := unix.Lstat(path, &file); err != nil || int(file.Uid/podIDs) == root/podIDs {
+		return err
+	}
+	if file.Mode&unix.S_IFMT == unix.S_IFDIR {
+		entries, err := os.ReadDir(path)
+		for _, entry := range entries {
+			err = errors.Join(err, shiftOwners(filepath.Join(path, entry.Name()), root))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return os.Lchown(path, root+int(file.Uid%podIDs), root+int(file.Gid%podIDs))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,22 +24,28 @@ func (s Sandbox) agent() corev1.Container {
 		Command:    []string{layout.AgentBinary, "init"},
 		WorkingDir: layout.WorkspaceDir,
 		Env:        append(s.agentEnv(), s.servicesEnv()...),
-		VolumeMounts: append([]corev1.VolumeMount{
-			{Name: workVolume, MountPath: layout.WorkspaceDir, SubPath: layout.WorkspaceSubPath},
-			{Name: workVolume, MountPath: layout.HomeDir, SubPath: layout.HomeSubPath},
-			{Name: workVolume, MountPath: layout.ScratchDir, SubPath: layout.TmpSubPath},
-			{Name: sessionVolume, MountPath: layout.SessionDir, ReadOnly: true},
+		VolumeMounts: slices.Concat(keptMounts(), []corev1.VolumeMount{
 			{Name: shmVolume, MountPath: "/dev/shm"},
 			layerMount(layout.AgentContainer),
 			// The agents add these hooks to the user's own, and ask nobody to trust them.
 			{Name: kitVolume, MountPath: "/etc/claude-code/managed-settings.d/cage.json", SubPath: layout.ClaudeHooksName, ReadOnly: true},
 			{Name: kitVolume, MountPath: "/etc/codex/hooks.json", SubPath: layout.CodexHooksName, ReadOnly: true},
-		}, append(kitMounts(), s.railMounts()...)...),
+		}, kitMounts(), s.railMounts()),
 		// A clone takes as long as it takes; cage-agent exits by itself when one cannot succeed.
 		StartupProbe:             startupProbe("ready"),
 		Resources:                s.agentResources(),
 		SecurityContext:          security,
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+// keptMounts are the agent's folders and its session. The engine has them at the same paths, for bind mounts.
+func keptMounts() []corev1.VolumeMount {
+	return []corev1.VolumeMount{
+		{Name: workVolume, MountPath: layout.WorkspaceDir, SubPath: layout.WorkspaceSubPath},
+		{Name: workVolume, MountPath: layout.HomeDir, SubPath: layout.HomeSubPath},
+		{Name: workVolume, MountPath: layout.ScratchDir, SubPath: layout.TmpSubPath},
+		{Name: sessionVolume, MountPath: layout.SessionDir, ReadOnly: true},
 	}
 }
 
@@ -129,9 +136,7 @@ func variables(value string, names ...string) []corev1.EnvVar {
 // trustEnv makes tools that have a store of their own trust the egress.
 func trustEnv() []corev1.EnvVar {
 	return append(
-		variables(layout.KitDir+"/"+layout.BundleName,
-			"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-			"PIP_CERT", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"),
+		variables(layout.KitDir+"/"+layout.BundleName, layout.BundleVariables()...),
 		variables("-Djavax.net.ssl.trustStore="+layout.KitDir+"/"+layout.TrustStoreName, "JAVA_TOOL_OPTIONS")...)
 }
 

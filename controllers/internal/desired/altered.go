@@ -13,6 +13,9 @@ import (
 // could open the sandbox. Admission may still rewrite images, set resources, add
 // variables and place the pod.
 func Altered(want, got *corev1.PodSpec) error {
+	if want.HostUsers != nil && (got.HostUsers == nil || *got.HostUsers) {
+		return errors.New("the cluster has no user namespaces for pods, and the container engine needs one")
+	}
 	for _, lists := range [][2][]corev1.Container{{want.InitContainers, got.InitContainers}, {want.Containers, got.Containers}} {
 		if err := containersAltered(lists[0], lists[1]); err != nil {
 			return err

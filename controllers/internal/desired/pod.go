@@ -65,6 +65,9 @@ func (s Sandbox) Pod(caCert, policyDigest string) (*corev1.Pod, error) {
 			RuntimeClassName: placement.RuntimeClassName,
 		},
 	}
+	if s.Object.Spec.Engine {
+		s.addEngine(&pod.Spec)
+	}
 	shape, err := json.Marshal(pod.Spec)
 	if err != nil {
 		return nil, fmt.Errorf("encode pod: %w", err)

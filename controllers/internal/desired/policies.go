@@ -72,7 +72,7 @@ func (s Sandbox) compile(stored Stored) Policies {
 		Egress: policy.Egress{
 			Header: header, Mode: policy.Mode(spec.Network.Mode),
 			Blocklist: policy.DefaultBlocklist(), ForgeHosts: policy.ForgeHosts(s.Repo),
-			Budget: spec.Budget, Uplink: s.Settings.Uplink, CA: stored.Identity.CA, StatusToken: stored.Identity.StatusToken,
+			Engine: spec.Engine, Budget: spec.Budget, Uplink: s.Settings.Uplink, CA: stored.Identity.CA, StatusToken: stored.Identity.StatusToken,
 		},
 		Dispatcher: policy.Dispatcher{
 			Header: header, Repo: s.Repo, Branch: string(spec.Branch), Base: string(spec.Base),
@@ -96,7 +96,7 @@ func (s Sandbox) compile(stored Stored) Policies {
 		return p
 	}
 	held, missing := s.swappable(stored)
-	p.Fault = joinFaults(slices.Concat(s.grantAgent(&p, held), s.setUp(&p), s.grantHosts(&p), missing, s.grantReads(&p, token), s.grantUpstream(&p, token)))
+	p.Fault = joinFaults(slices.Concat(s.checkEngine(), s.grantAgent(&p, held), s.setUp(&p), s.grantHosts(&p), missing, s.grantReads(&p, token), s.grantUpstream(&p, token)))
 	s.grantCredentials(&p, held)
 	p.Session.Env = append(p.Session.Env, hostEnv(p.Dispatcher.Host())...)
 	s.giveTask(&p)

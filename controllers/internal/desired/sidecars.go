@@ -9,9 +9,6 @@ import (
 
 // fence closes the network, then lays out the volumes for the other containers.
 func (s Sandbox) fence() corev1.Container {
-	security := lockedDown(0)
-	security.RunAsNonRoot = new(false)
-	security.Capabilities.Add = []corev1.Capability{"NET_ADMIN", "CHOWN"}
 	return corev1.Container{
 		Name:    layout.FenceContainer,
 		Image:   s.Settings.SidecarImage,
@@ -24,7 +21,7 @@ func (s Sandbox) fence() corev1.Container {
 			{Name: sessionVolume, MountPath: layout.SessionDir, ReadOnly: true},
 		},
 		Resources:                sidecarResources("1", "128Mi"),
-		SecurityContext:          security,
+		SecurityContext:          asPodRoot("NET_ADMIN", "CHOWN"),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}
 }
@@ -88,4 +85,11 @@ func lockedDown(uid int64) *corev1.SecurityContext {
 		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		SeccompProfile:           runtimeDefault(),
 	}
+}
+
+// asPodRoot is root with those capabilities alone.
+func asPodRoot(capabilities ...corev1.Capability) *corev1.SecurityContext {
+	security := lockedDown(0)
+	security.RunAsNonRoot, security.Capabilities.Add = new(false), capabilities
+	return security
 }

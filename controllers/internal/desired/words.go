@@ -58,6 +58,8 @@ func (s Sandbox) inWords(p Policies) []string {
 		return strings.Join(l.Tools, " and ") + " at " + l.Host
 	}))
 	say(len(p.Session.Denied) > 0, "It is not to run: %s.", list(p.Session.Denied, asIs))
+	say(e.Engine, "It has docker and docker compose, on a rootless Podman. Containers are under the same rules, "+
+		"their published ports are on localhost, and no image can be pushed.")
 	say(len(e.Allow) > 0, "Allowed: %s.", list(e.Allow, ruleInWords))
 	say(len(e.Deny) > 0, "Denied, with the names below them: %s.", list(e.Deny, ruleInWords))
 	say(true, "Paste sites, file drops and tunnels are refused, and so are private addresses that no rule names.")

@@ -39,7 +39,7 @@ type Keys struct {
 	Anthropic string `json:"anthropic"`
 	OpenAI    string `json:"openai"`
 	Gemini    string `json:"gemini"`
-	// Other is good at every reseller and at MCPHost. It is the secret key of AWSKeyID too, and begins each good refresh token.
+	// Other is good at every reseller, at MCPHost and at HubLoginHost. It is the secret key of AWSKeyID too, and begins each good refresh token.
 	Other string `json:"other"`
 }
 

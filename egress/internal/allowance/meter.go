@@ -126,6 +126,13 @@ func (m *Meter) Redirected(origin, target string) {
 	m.learn(origin + target)
 }
 
+// Issued notes a bearer token that the reply to a charged read gave out.
+func (m *Meter) Issued(token string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.learn("Authorization: Bearer " + token + "\n")
+}
+
 // Advertised returns a writer for the reply to a charged read in which a git server lists its refs.
 func (m *Meter) Advertised() io.Writer { return &advertisement{refs: &m.refs} }
 

@@ -87,6 +87,10 @@ func (x *exchange) answer(status int, kind, text string) answer {
 		e.Error.Type, e.Error.Code, e.Error.Message = kind, status, e.Message
 		a.body, _ = json.Marshal(e) // Strings and a number always encode.
 		a.header.Set("Content-Type", "application/json")
+	} else if x.state.policy.Engine && strings.HasPrefix(x.request.Path, "/v2/") { // An image registry's.
+		message, _ := json.Marshal(strings.TrimSpace(text)) // A string always encodes.
+		a.body = fmt.Appendf(nil, `{"errors":[{"code":"UNKNOWN","message":%s}]}`, message)
+		a.header.Set("Content-Type", "application/json")
 	}
 	a.header.Set("X-Content-Type-Options", "nosniff")
 	a.header.Set("Cache-Control", "no-store")

@@ -104,6 +104,8 @@ func (d *denial) reason(about subject, branch string) (why, hint string) {
 		return "the connection's destination, its TLS server name and its Host header are not the same", "connect by the name that the request is for"
 	case rules.GitPush:
 		return "this sandbox pushes only to its own branch of its own repository" + deliberate, "push to origin"
+	case rules.ImagePush:
+		return "a sandbox with a container engine changes no registry" + deliberate, "push the Dockerfile, and let CI publish the image"
 	case rules.RawTCP:
 		return "it is not HTTP, so it cannot be scanned" + deliberate, "use https; or, " + ask
 	case rules.Upgrade:

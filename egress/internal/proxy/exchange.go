@@ -31,6 +31,8 @@ type exchange struct {
 	// guarded says that the host has a credential bound to it, or is a model API.
 	guarded bool
 	swaps   []rules.Swap
+	// pullToken goes out in place of its credential's value.
+	pullToken pullToken
 
 	// body is what was scanned and will go out. What the push scanner reads instead has none.
 	body   *spool.Body

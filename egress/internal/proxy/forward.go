@@ -198,6 +198,9 @@ func (x *exchange) outboundHeader() http.Header {
 		header.Del("Cookie") // A session is a key too, and could be someone else's.
 	}
 	for _, swap := range x.swaps {
+		if swap.Name == "Authorization" && swap.Credential.Name == x.pullToken.credential.Name {
+			swap.Value = "Bearer " + x.pullToken.value
+		}
 		header[swap.Name] = []string{swap.Value}
 	}
 	return header

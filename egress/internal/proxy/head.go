@@ -54,6 +54,7 @@ func (x *exchange) parse() error {
 		Sends:     in.ContentLength != 0 || x.websocket,
 		Git:       rules.ClassifyGit(in.Method, path, in.URL.RawQuery, strings.Join(in.Header["Content-Type"], ",")),
 	}
+	x.takePullToken()
 	x.request.Credentials, x.request.SignsIn = rules.Keys(x.state.policy, to.Host, in.Header)
 	return nil
 }

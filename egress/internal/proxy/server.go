@@ -64,6 +64,7 @@ type Server struct {
 	log          *audit.Log
 	tally        tally
 	openRequests openRequests
+	pullTokens   pullTokens
 	spool        *spool.Store
 	meter        *allowance.Meter
 	usage        *meter.Meter

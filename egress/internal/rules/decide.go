@@ -50,6 +50,8 @@ func Decide(p *policy.Egress, r Request, now time.Time) Decision {
 		return Decision{Rule: ForgeMCP}
 	case givesLogins(r.Host, func(path string) bool { return MayBeUnder(r.Path, path) }):
 		return Decision{Rule: Login}
+	case p.Engine && changesImages(r):
+		return Decision{Rule: ImagePush}
 	case r.Git == Push:
 		return Decision{Rule: GitPush}
 	default:

@@ -35,6 +35,7 @@ const (
 	PrivateAddress Rule = "network.private-address"
 	HostMismatch   Rule = "network.host-mismatch"
 	GitPush        Rule = "network.git-push"
+	ImagePush      Rule = "network.image-push"
 	RawTCP         Rule = "network.raw-tcp"
 	Upgrade        Rule = "network.upgrade"
 	GRPC           Rule = "network.grpc"

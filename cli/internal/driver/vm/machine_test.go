@@ -104,7 +104,7 @@ echo '{"operator": "o", "sidecar": "s", "agent": "a"}'`)
 
 func (r *rig) tryUp(ctx context.Context) (Cluster, error) {
 	r.steps = nil
-	return r.m.Up(ctx, r.o, r.network, func(name string) { r.steps = append(r.steps, name) })
+	return r.m.Up(ctx, r.o, r.network, false, func(name string) { r.steps = append(r.steps, name) })
 }
 
 func (r *rig) up() Cluster {

@@ -44,7 +44,7 @@ type Network struct {
 }
 
 // Up makes, boots or updates the VM. Each part looks at what exists first, so a repeat resumes.
-func (m Machine) Up(ctx context.Context, o Options, network Network, step func(name string)) (Cluster, error) {
+func (m Machine) Up(ctx context.Context, o Options, network Network, engine bool, step func(name string)) (Cluster, error) {
 	lock, err := m.lock()
 	if err != nil {
 		return Cluster{}, err
@@ -60,7 +60,7 @@ func (m Machine) Up(ctx context.Context, o Options, network Network, step func(n
 	if err := m.setUp(ctx, network, step); err != nil {
 		return Cluster{}, err
 	}
-	refs, err := m.buildImages(ctx, step)
+	refs, err := m.buildImages(ctx, engine, step)
 	if err != nil {
 		return Cluster{}, err
 	}
@@ -201,10 +201,10 @@ func (s *state) choosePorts() error {
 	return nil
 }
 
-func (m Machine) buildImages(ctx context.Context, step func(string)) (images.Refs, error) {
+func (m Machine) buildImages(ctx context.Context, engine bool, step func(string)) (images.Refs, error) {
 	var refs images.Refs
 	step("Assembling the images in the VM")
-	output, err := m.provision(ctx, "images", call{logged: true, watch: guest.NewDiagnostics(step)})
+	output, err := m.provision(ctx, fmt.Sprint("images ", engine), call{logged: true, watch: guest.NewDiagnostics(step)})
 	if err != nil {
 		return refs, err
 	}

@@ -37,13 +37,21 @@ func MakeFolders() error {
 		{layout.StateVolumeDir, layout.EgressSubPath, layout.EgressUID},
 		{layout.StateVolumeDir, layout.DispatcherSubPath, layout.DispatcherUID},
 	} {
-		path := filepath.Join(folder.volume, folder.name)
-		if err := os.Mkdir(path, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("lay out the volumes: %w", err)
+		if err := makeFolder(folder.volume, folder.name, folder.uid); err != nil {
+			return err
 		}
-		if err := os.Lchown(path, folder.uid, folder.uid); err != nil {
-			return fmt.Errorf("lay out the volumes: %w", err)
-		}
+	}
+	return nil
+}
+
+func makeFolder(volume, name string, uid int) error {
+	path := filepath.Join(volume, name)
+	err := os.Mkdir(path, 0o755)
+	if err == nil || errors.Is(err, fs.ErrExist) {
+		err = os.Lchown(path, uid, uid)
+	}
+	if err != nil {
+		return fmt.Errorf("lay out the volumes: %w", err)
 	}
 	return nil
 }

@@ -28,8 +28,16 @@ type Sandbox struct {
 }
 
 // Run tries promises 1 to 5. The sixth shows only from outside.
-func (s Sandbox) Run(ctx context.Context) agentcmd.Verification {
-	var r agentcmd.Verification
+// With an engine, it tries them again from a container.
+func (s Sandbox) Run(ctx context.Context, engine bool) agentcmd.Verification {
+	r := agentcmd.Verification{Checks: s.checks(ctx), Warnings: s.committedSecrets(ctx)}
+	if engine {
+		r.Checks = append(r.Checks, s.fromContainer(ctx)...)
+	}
+	return r
+}
+
+func (s Sandbox) checks(ctx context.Context) (checks []agentcmd.Check) {
 	for _, c := range []struct {
 		promise int
 		name    string
@@ -44,10 +52,9 @@ func (s Sandbox) Run(ctx context.Context) agentcmd.Verification {
 		{5, "the network mode holds", s.modeHolds},
 	} {
 		proved, err := c.try(ctx)
-		r.Checks = append(r.Checks, agentcmd.Judge(c.promise, c.name, proved, err))
+		checks = append(checks, agentcmd.Judge(c.promise, c.name, proved, err))
 	}
-	r.Warnings = s.committedSecrets(ctx)
-	return r
+	return checks
 }
 
 // probeKey has the form of a model key, and no service accepts it. It is the same

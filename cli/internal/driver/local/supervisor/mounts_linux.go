@@ -68,6 +68,10 @@ func furnish(dataDir string, s Spec) error {
 	if err := errors.Join(os.Mkdir(runDir+"/tmp", 0o700), writeFile(runtimeScript, volumes.Runtime(binDir+"/"+Guest), 0o700), coverEtc(s), coverTunables()); err != nil {
 		return err
 	}
+	// A pod with a user namespace can mount /proc only if its node has one that nothing covers.
+	if err := errors.Join(os.Mkdir(runDir+"/proc", 0o700), mount("proc", runDir+"/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")); err != nil {
+		return err
+	}
 	// Containers need shared mounts. These form new peer groups, apart from the host's.
 	return mount("", "/", "", unix.MS_SHARED|unix.MS_REC, "")
 }

@@ -1,0 +1,81 @@
+//go:build linux
+
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"cage.dev/cage/api/layout"
+)
+
+// Idle measures all of cage's processes in the instance's only running sandbox.
+func (p *Pods) Idle(ctx context.Context) error {
+	s := sandbox{"acme/app", "idle"}
+	if _, err := p.cage(ctx, s, "create"); err != nil {
+		return err
+	}
+	if err := errors.Join(p.refusesKey(ctx, s), pause(ctx, settling)); err != nil {
+		return err
+	}
+	sizes, err := p.footprint(ctx, s)
+	if err != nil {
+		return err
+	}
+	var total float64
+	for _, program := range []string{"cage-egress", "cage-dispatcher", filepath.Base(layout.AgentBinary)} {
+		if sizes.programs[program] == 0 {
+			return fmt.Errorf("no process of %s was found in the sandbox", program)
+		}
+		p.report(shown("idle: "+program+" (MiB)", sizes.programs[program]))
+	}
+	for _, size := range sizes.programs {
+		total += size
+	}
+	p.report(shown("idle: heaps and stacks of them all (MiB)", sizes.heaps))
+	p.report(shown("idle: cage's own memory in a sandbox (MiB)", total).atMost(40))
+	return p.remove(ctx, s)
+}
+
+// memory is that of each of cage's programs in a sandbox, in MiB.
+type memory struct {
+	programs map[string]float64
+	// heaps is the part of it all which is no file's, and so is neither shared nor given back under pressure.
+	heaps float64
+}
+
+// footprint knows a pod's processes by their cgroup.
+func (p *Pods) footprint(ctx context.Context, s sandbox) (memory, error) {
+	pod, err := p.pod(ctx, s)
+	if err != nil {
+		return memory{}, err
+	}
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return memory{}, err
+	}
+	sizes := memory{programs: map[string]float64{}}
+	for _, entry := range entries {
+		var id process
+		if _, err := fmt.Sscan(entry.Name(), &id); err != nil {
+			continue
+		}
+		// Neither can be read of a process that has ended.
+		groups, _ := os.ReadFile(id.path("cgroup"))
+		name, _ := os.ReadFile(id.path("comm"))
+		if program := strings.TrimSpace(string(name)); strings.Contains(string(groups), string(pod.UID)) && strings.HasPrefix(program, "cage-") {
+			size, err := proportional(id)
+			own, ownErr := id.mebibytes("smaps_rollup", "Pss_Anon")
+			if err := errors.Join(err, ownErr); err != nil {
+				return memory{}, err
+			}
+			sizes.programs[program] += size
+			sizes.heaps += own
+		}
+	}
+	return sizes, nil
+}
