@@ -111,6 +111,7 @@ func testRegistries(b box) {
 	plain.sh("curl -X POST https://%s/v2/%s/blobs/uploads/", sites.HubHost, b.repo)
 	b.same("the uploads from a sandbox with no engine", len(pushes()), 1)
 	plain.fails(plain.sh("docker ps"), "command not found")
+	plain.fails(plain.sh("%s=1 cage-agent prepare", layout.EngineEnv), "no user namespace") // As on a node that ignores the request for one.
 
 	b.fails(b.sh("docker pull private/tools"), "login")
 	name, password := "hub-"+mark(), b.World.ModelKeys.Other
@@ -148,8 +149,15 @@ func testEngineRestart(b box) {
 	b.do("docker compose up --no-build --pull never --wait; echo more >>../beside/notes")
 	b.same("the database's count", strings.Fields(b.do(visit))[1], 3)
 
-	other := b.on("other").create("--engine", "--agent", "none")
-	b.same("another sandbox's images and volumes", other.do("docker images -q; docker volume ls -q"), "")
+	other := b.on("other").create("--engine")
+	other.ok(other.cage("run", other.task("docker images -q >/tmp/seen && docker volume ls -q >>/tmp/seen")))
+	b.same("the images and volumes that another sandbox's agent sees", other.do("cat /tmp/seen"), "")
+	image := b.ok(b.kubectl("get", "pod", b.name(), "-o", `jsonpath={.spec.containers[?(@.name=="agent")].image}`))
+	other.patch(`{"setup": "docker run --rm debian curl -fsS host.docker.internal:9000",
+		"services": [{"name": "web", "image": "` + image + `", "ports": [9000], "data": ["/data"], "command": ["sh", "-c", "cd /data; touch served; python3 -m http.server 9000"]}]}`)
+	other.ok(other.cage("stop"))
+	other.ok(other.cage("start"))
+	b.contains(other.cage("setup").Output(), "served")
 
 	b.patch(`{"engine":false}`)
 	b.ok(b.cage("stop"))

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -69,8 +70,11 @@ func furnish() error {
 			return err
 		}
 	}
-	// A full volume must not keep the sandbox from starting.
-	_, _, _ = os.RemoveAll(scratchDir), os.Mkdir(scratchDir, 0o700), unix.Mount(scratchDir, "/var/tmp", "", unix.MS_BIND, "")
+	leftovers, _ := os.ReadDir(scratchDir)
+	for _, entry := range leftovers {
+		_ = os.RemoveAll(filepath.Join(scratchDir, entry.Name())) // What stays is tried again at the next start.
+	}
+	_, _ = os.Mkdir(scratchDir, 0o700), unix.Mount(scratchDir, "/var/tmp", "", unix.MS_BIND, "") // A full volume must not keep the sandbox from starting.
 	return os.Symlink(layout.EngineSocket, "/run/docker.sock")
 }
 
