@@ -30,21 +30,20 @@ const folded = 0x5f5f5f5f5f5f5f5f
 type index struct {
 	// pairs has 16 bits for each of the four places: the buckets in which that pair cannot stand there.
 	pairs [folded&0xffff + 1]uint64
-	// heads has a bit for the first four bytes of each anchor. Few places that fit a bucket pass it too.
-	heads [1 << 12]uint64
-	// lists holds the anchors by their first three bytes.
+	// These go by a hash of an anchor's first three bytes. tails has the bits of the next four, and few places that fit a bucket pass it too.
+	tails [1 << 14]uint64
 	lists [1 << 12][]*anchor
 }
 
-func listOf(word uint64) uint32 { return headOf(word&0xffffff) >> 6 }
+func headOf(word uint64) uint32 { return uint32(word) << 8 * 0x9e3779b1 >> 18 }
 
-func headOf(word uint64) uint32 { return uint32(word) * 0x9e3779b1 >> 14 }
+// tailOf has 16 bits for each of the fourth to the seventh byte.
+func tailOf(word uint64) uint64 {
+	return 1<<(word>>24&15) | 1<<16<<(word>>32&15) | 1<<32<<(word>>40&15) | 1<<48<<(word>>48&15)
+}
 
 // wordAt reads eight bytes, or as many as there are, and folds them.
 func wordAt(data []byte) uint64 {
-	if len(data) >= 8 {
-		return binary.LittleEndian.Uint64(data) & folded
-	}
 	var padded [8]byte
 	copy(padded[:], data)
 	return binary.LittleEndian.Uint64(padded[:]) & folded
@@ -57,15 +56,12 @@ func newIndex(anchors []anchor) *index {
 	var always uint64
 	for _, a := range anchors {
 		a.word, a.mask = wordAt([]byte(a.text)), 1<<(8*min(len(a.text), 8))-1
-		// What follows a short anchor may be anything, so this counts through all its bits.
-		for free, rest := uint64(uint32(folded&^a.mask)), uint64(0); ; {
-			head := headOf(a.word | rest)
-			x.heads[head/64] |= 1 << (head % 64)
-			if list := &x.lists[listOf(a.word|rest)]; !slices.Contains(*list, &a) {
+		// What follows a short anchor may be anything.
+		for third := range uint64(1 + 255*max(3-len(a.text), 0)) {
+			head := headOf(a.word | third<<16&folded&^a.mask)
+			x.tails[head] |= tailOf(a.word) | ^uint64(0)<<(16*max(len(a.text)-3, 0))
+			if list := &x.lists[head/4]; !slices.Contains(*list, &a) {
 				*list = append(*list, &a)
-			}
-			if rest = (rest - free) & free; rest == 0 {
-				break
 			}
 		}
 		// A short anchor fits many pairs, so it shares its bucket only with its like.
@@ -101,21 +97,28 @@ const behind = 6
 // each calls visit for every occurrence of an anchor, in the order of their starts.
 func (x *index) each(data []byte, visit func(at int, a *anchor)) {
 	at, state := 0, ^uint64(0)
-	for at+8 <= len(data) {
+	for at+16 <= len(data) {
 		var fits uint64
-		for at, state, fits = x.skip(data, at, state); fits != 0; {
+		for at, state, fits = x.skip(data[:len(data)-8], at, state); fits != 0; {
 			offset := bits.TrailingZeros64(fits) / 8
 			fits &^= 0xff << (8 * offset)
 			start := at - 8 - behind + offset
-			if head := headOf(uint64(binary.LittleEndian.Uint32(data[start:])) & folded); x.heads[head/64]>>(head%64)&1 != 0 {
-				x.compare(data, start, visit)
+			if word := binary.LittleEndian.Uint64(data[start:]) & folded; x.mayStart(word) {
+				x.compare(data, start, word, visit)
 			}
 		}
 	}
-	for at = max(at-behind, 0); at < len(data)-1; at++ {
-		x.compare(data, at, visit)
+	// Most of what is decoded is so short that this is all of it.
+	var padded [behind + 24]byte
+	at = max(at-behind, 0)
+	for i := range copy(padded[:], data[at:]) {
+		if word := binary.LittleEndian.Uint64(padded[i:]) & folded; x.mayStart(word) {
+			x.compare(data, at+i, word, visit)
+		}
 	}
 }
+
+func (x *index) mayStart(word uint64) bool { return tailOf(word)&^x.tails[headOf(word)] == 0 }
 
 // skip reads eight bytes at a time, up to the end of a block that completes a fit. The bytes of fits
 // stand for eight offsets, from behind before that block. It calls nothing, so that it runs in registers.
@@ -133,10 +136,9 @@ func (x *index) skip(data []byte, at int, state uint64) (end int, after, fits ui
 	return at, state, 0
 }
 
-// compare visits the anchors that start at data[at].
-func (x *index) compare(data []byte, at int, visit func(at int, a *anchor)) {
-	word := wordAt(data[at:])
-	for _, a := range x.lists[listOf(word)] {
+// compare visits the anchors that start at data[at], which word holds.
+func (x *index) compare(data []byte, at int, word uint64, visit func(at int, a *anchor)) {
+	for _, a := range x.lists[headOf(word)/4] {
 		if word&a.mask == a.word {
 			if end := at + len(a.text); end <= len(data) && (a.anyCase || string(data[at:end]) == a.text) {
 				visit(at, a)
