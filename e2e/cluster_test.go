@@ -67,7 +67,7 @@ func TestInstallingOnAnExistingCluster(t *testing.T) {
 
 	flags := []string{
 		"-n", "cage-alice", "--registry", registry.address + "/team", "--pull-secret", filepath.Join(registry.puller, "config.json"),
-		"--extra-ca", node.World.CAFile, "--cluster-cidr", "198.51.100.0/24",
+		"--extra-ca", node.World.CAFile, "--cluster-cidr", "198.51.100.0/24", "--engine",
 	}
 	install := append([]string{"install", "--context", "team"}, flags...)
 	admin.dockerConfig = registry.puller
@@ -145,6 +145,14 @@ func TestInstallingOnAnExistingCluster(t *testing.T) {
 		}
 	})
 
+	run("a person gets the engine, and cannot enter its container", func(b box, admin, alice member) {
+		docker := alice.on("docker")
+		b.ok(docker.cage("create", "--engine", "--agent", "none"))
+		docker.do("docker ps")
+		b.fails(alice.kube("", "exec", docker.name(), "-c", layout.EngineContainer, "--", "true"), `may enter only the container "agent"`)
+		b.ok(docker.cage("delete", "--force", "--purge"))
+	})
+
 	run("the administrator adds packages, and a person names that image", func(b box, admin, alice member) {
 		build := []string{"image", "build", "hello", "sudo"}
 		b.fails(alice.as(build...), "takes the cluster's administrator", "cage image build hello sudo")
@@ -196,7 +204,7 @@ func TestInstallingOnAnExistingCluster(t *testing.T) {
 }
 
 func testWithoutRegistry(b box, admin, alice member) {
-	noRegistry := []string{"install", "--registry", "", "--helper-image", b.builderImage()}
+	noRegistry := []string{"install", "--engine=false", "--registry", "", "--helper-image", b.builderImage()}
 	b.fails(admin.as(noRegistry...), "--registry is missing", "kind and k3s")
 	// The node becomes one of k3s's in all that cage looks at. Only its own namespace sees these files.
 	b.ok(b.kubectl("patch", "node", "cage", "-p", `{"spec":{"providerID":"k3s://cage"}}`))

@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"runtime"
 	"strings"
@@ -44,38 +43,31 @@ table ip cage {
 END`, hostAddress, layout.RedirectPort, layout.DNSPort)
 
 // network is a network namespace that the engine's user namespace owns, so that Podman can make bridges in it.
-type network struct{ namespace *os.File }
+// One thread lives there, and does what it is sent. It cannot go back to the pod's.
+type network chan func()
 
-// onOwnThread calls do on a thread that ends with it, since none can go back to the pod's network.
-func onOwnThread(do func() error) error {
-	done := make(chan error)
+func newNetwork() (network, error) {
+	n := make(network)
 	go func() {
 		runtime.LockOSThread()
-		done <- do()
+		for work := range n {
+			work()
+		}
 	}()
-	return <-done
-}
-
-func newNetwork() (n network, err error) {
-	err = onOwnThread(func() (err error) {
+	return n, n.do(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 			return err
 		}
 		if output, err := exec.Command("sh", "-ec", wiring).CombinedOutput(); err != nil {
 			return fmt.Errorf("%w: %s", err, strings.Join(strings.Fields(string(output)), " "))
 		}
-		n.namespace, err = os.Open("/proc/thread-self/ns/net")
-		return err
+		return nil
 	})
-	return n, err
 }
 
-// do makes n the network of the sockets and processes that do makes.
-func (n network) do(do func() error) error {
-	return onOwnThread(func() error {
-		if err := unix.Setns(int(n.namespace.Fd()), unix.CLONE_NEWNET); err != nil {
-			return err
-		}
-		return do()
-	})
+// do makes n the network of the sockets and processes that work makes.
+func (n network) do(work func() error) error {
+	done := make(chan error)
+	n <- func() { done <- work() }
+	return <-done
 }

@@ -46,13 +46,13 @@ func serve() error {
 		return err
 	}
 	if err := furnish(); err != nil {
-		return fmt.Errorf(`the node does not let the engine mount (Ubuntu needs "sysctl kernel.apparmor_restrict_unprivileged_userns=0"): %w`, err)
+		return fmt.Errorf("make the engine's mounts: %w", err)
 	}
-	spare.Threads(calls)
 	inner, err := newNetwork()
 	if err != nil {
 		return fmt.Errorf("make the engine's network: %w", err)
 	}
+	spare.Threads(calls)
 	if err := inner.relay(); err != nil {
 		return fmt.Errorf("connect the engine's network: %w", err)
 	}

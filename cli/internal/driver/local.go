@@ -16,6 +16,9 @@ import (
 	"cage.dev/cage/cli/internal/instance"
 )
 
+// usernsRestriction is a setting of Ubuntu's kernel.
+const usernsRestriction = "apparmor_restrict_unprivileged_userns"
+
 type localDriver struct {
 	site
 	node local.Node
@@ -52,6 +55,10 @@ func (d localDriver) Permit(words ...string) error {
 
 // check returns the first reason why the node could not start, with its remedy.
 func (d localDriver) check(words ...string) error {
+	if restricted, _ := os.ReadFile("/proc/sys/kernel/" + usernsRestriction); d.Record.Engine && string(restricted) == "1\n" {
+		return hint.With(errors.New("AppArmor gives a user namespace no rights here, so the container engine cannot run"),
+			"lift that for the whole machine with: sudo sysctl kernel.%s=0; or do without: %s", usernsRestriction, d.Command("up", "--engine=false"))
+	}
 	err := d.node.Check()
 	if errors.Is(err, local.ErrNotRoot) {
 		return hint.With(err, "run: %s", d.Command(words...))
