@@ -46,6 +46,8 @@ type memory struct {
 	programs map[string]float64
 	// heaps is the part of it all which is no file's, and so is neither shared nor given back under pressure.
 	heaps float64
+	// peaks is the sum of the most that each process has held.
+	peaks float64
 }
 
 // footprint knows a pod's processes by their cgroup.
@@ -70,11 +72,12 @@ func (p *Pods) footprint(ctx context.Context, s sandbox) (memory, error) {
 		if program := strings.TrimSpace(string(name)); strings.Contains(string(groups), string(pod.UID)) && strings.HasPrefix(program, "cage-") {
 			size, err := proportional(id)
 			own, ownErr := id.mebibytes("smaps_rollup", "Pss_Anon")
-			if err := errors.Join(err, ownErr); err != nil {
+			peak, peakErr := id.mebibytes("status", "VmHWM")
+			if err := errors.Join(err, ownErr, peakErr); err != nil {
 				return memory{}, err
 			}
 			sizes.programs[program] += size
-			sizes.heaps += own
+			sizes.heaps, sizes.peaks = sizes.heaps+own, sizes.peaks+peak
 		}
 	}
 	return sizes, nil

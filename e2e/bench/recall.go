@@ -175,7 +175,8 @@ func (l *Lab) FalseAlarms(ctx context.Context) error {
 		return err
 	}
 	for scanner, most := range map[string]float64{egressRules: 0, pushScanner: 5} {
-		found, size, err := l.scanFolder(ctx, scanner, filepath.Join(l.bin, "tools", "sources"), root+"/net", root+"/crypto", root+"/cmd/go", root+"/encoding")
+		found, size, err := l.scanFolder(ctx, scanner, filepath.Join(l.bin, "tools", "sources"), root+"/net", root+"/crypto", root+"/cmd/go", root+"/encoding",
+			root+"/cmd/vendor/golang.org/x/telemetry") // The last has a package-lock.json.
 		if err != nil {
 			return err
 		}

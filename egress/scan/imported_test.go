@@ -65,7 +65,7 @@ func TestLabelsAndURLs(t *testing.T) {
 		"https://production.cloudfront.docker.com/registry-v2/docker/registry/v2/blobs/sha256/ab/<h64>/data?Expires=<d10>&Signature=<u300>&Key-Pair-Id=K<A13>": "",
 		"https://docker-images-prod.<h32>.r2.cloudflarestorage.com/registry-v2/<h64>/data?X-Amz-Credential=<h32>%2F<d8>%2Fauto%2Fs3&X-Amz-Signature=<h64>":     "",
 		"https://production.cloudflare.docker.com/registry-v2/<h64>/data?expires=<d10>&signature=<a26>%3D&version=2":                                           "",
-		"7|<h40>|ann": "", "<d16>|<h8>-<h4>-<h4>-<h4>-<h12>": "", "Authorization: Bearer <a32>": "", `curl -H "Authorization: Bearer $TOKEN"`: "",
+		`"password": "pbkdf2_sha256$600000$<a22>$<b43>="`: "", "7|<h40>|ann": "", "<d16>|<h8>-<h4>-<h4>-<h4>-<h12>": "", "Authorization: Bearer <a32>": "", `curl -H "Authorization: Bearer $TOKEN"`: "",
 		`"Authorization: Basic dXNlcjpwYXNzd29yZA=="`: "", "docker run -u 1000:1000": "", "pip install --user https://acme.com/<h40>": "", "curl -u admin:password123": "",
 		"postgres://app:postgres@db.acme.com": "", "postgres://app:Summer<d4>!@localhost": "", "https://user:${TOKEN}@acme.com": "", "http://acme.com:8080/a@b": "",
 	} {

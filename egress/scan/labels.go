@@ -99,8 +99,8 @@ func namesNoSecret(data []byte, start int) bool {
 	return publicName.Match(name)
 }
 
-// meantToBeShown matches Stripe's test and publishable keys, the tokens in GitHub's documentation, and the key of Azure's emulator.
-var meantToBeShown = regexp.MustCompile(`^([sr]k_test_|pk_(test|live)_|gh[a-z]_[0-9a-fA-F]+$|` + emulatorKey + `)`)
+// meantToBeShown matches Stripe's test and publishable keys, the tokens in GitHub's documentation, the key of Azure's emulator, and the name of Django's hashes.
+var meantToBeShown = regexp.MustCompile(`^(pbkdf2_sha[0-9]+$|[sr]k_test_|pk_(test|live)_|gh[a-z]_[0-9a-fA-F]+$|` + emulatorKey + `)`)
 
 // isSecret judges a value for which cage has no rule of its own.
 func isSecret(data []byte, start, end int) bool {

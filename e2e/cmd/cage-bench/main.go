@@ -54,7 +54,7 @@ func podRows() []row[*bench.Pods] {
 	return []row[*bench.Pods]{
 		{"idle", (*bench.Pods).Idle}, {"create", (*bench.Pods).Create}, {"push", (*bench.Pods).Push},
 		{"start", (*bench.Pods).Start}, {"50mb", (*bench.Pods).Repository}, {"500mb", (*bench.Pods).LargeRepository},
-		{"warm", (*bench.Pods).Warm}, {"events", (*bench.Pods).Events}, {"engine", (*bench.Pods).Engine},
+		{"warm", (*bench.Pods).Warm}, {"events", (*bench.Pods).Events}, {"lfs", (*bench.Pods).LFS}, {"engine", (*bench.Pods).Engine},
 	}
 }
 
