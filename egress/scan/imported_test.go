@@ -40,7 +40,7 @@ func TestImportedRulesFindTheirFormats(t *testing.T) {
 }
 
 func TestLabelsAndURLs(t *testing.T) {
-	s, r := newScanner(t, Options{}), seeded(51)
+	s := newScanner(t, Options{})
 	for shape, want := range map[string]string{
 		"ACME_API_KEY=<h32>": "labelled-secret", "export ACME_TOKEN='<a20>'": "labelled-secret", "ENV DB_PASSWORD <a24>": "labelled-secret",
 		`{"clientSecret": "<u40>"}`: "labelled-secret", "api-key: <h8>-<h4>-<h4>-<h4>-<h12>": "labelled-secret", "SECRET_KEY_BASE=<h128>": "labelled-secret",
@@ -70,6 +70,7 @@ func TestLabelsAndURLs(t *testing.T) {
 		"postgres://app:postgres@db.acme.com": "", "postgres://app:Summer<d4>!@localhost": "", "https://user:${TOKEN}@acme.com": "", "http://acme.com:8080/a@b": "",
 	} {
 		var wrong []string
+		r := seeded(51) // A map has no order.
 		for range 50 {
 			if got := strings.Join(rulesOf(s.Bytes([]byte(scantest.Fill(r, shape)))), " "); got != want {
 				wrong = append(wrong, got)

@@ -135,7 +135,9 @@ func clearLayer(rootfs, layer string) error {
 // shiftOwners gives what is kept in a layer to the same users of the pod that now starts. path comes last, and marks the work as done.
 func shiftOwners(path string, root int) error {
 	var file unix.Stat_t
-	if err := unix.Lstat(path, &file); err != nil || int(file.Uid/podIDs) == root/podIDs {
+	if err := unix.Lstat(path, &file); errors.Is(err, unix.ENAMETOOLONG) {
+		return nil // It stays as it is, and the sandbox still starts.
+	} else if err != nil || int(file.Uid/podIDs) == root/podIDs {
 		return err
 	}
 	if file.Mode&unix.S_IFMT == unix.S_IFDIR {
