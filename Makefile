@@ -18,7 +18,7 @@ ROOT_PACKAGES = $(sort $(dir $(shell grep -rlE '^//go:build .*\be2e\b' --include
 # The archive reader and the filters of findings are slow under the detector, and start no goroutine.
 RACE_PACKAGES = $(shell go list ./egress/internal/... ./dispatcher/internal/... ./internal/... | grep -v /gate/)
 # These take longest: most start a node of their own, build an image, or have to run alone.
-SLOW := ^Test(Upgrading|AnInstancesLife|EgressWhileTheInstanceChanges|Packages|Services|TheEngine|AFirstAttach|VerifyReports|Language|Installed|Providers|MCPServers|AChatGPT|OnARealGitea|OnGitHubEnterprise|AForkOnGitHub|ATaskOutlasts)
+SLOW := ^Test(Upgrading|AnInstancesLife|EgressWhileTheInstanceChanges|Packages|Services|TheEngine|AFirstAttach|VerifyReports|Language|Installed|Providers|MCPServers|AChatGPT|OnARealGitea|OnGitHubEnterprise|AForkOnGitHub|ATaskOutlasts|TheDashboardWithCodex|AFleet|TheSecondBranch|AProjectGetsItsTools|Init|APlainImage)
 
 .PHONY: help demo demo-down test test-slow test-unit test-race fuzz vuln test-e2e test-faults test-release test-github test-vm test-fresh test-promises go bench soak build released install uninstall dist tools cluster-tools lint generate check-generated clean
 
