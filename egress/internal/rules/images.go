@@ -17,6 +17,6 @@ func AsksForToken(p *policy.Egress, r Request) bool {
 	if !p.Engine {
 		return false
 	}
-	segments, _ := looseSegments(r.Path)
-	return len(segments) > 0 && slices.Contains([]string{"token", "auth"}, segments[len(segments)-1])
+	segments, climbs := looseSegments(r.Path)
+	return climbs || len(segments) > 0 && slices.Contains([]string{"token", "auth"}, segments[len(segments)-1])
 }
