@@ -3,15 +3,13 @@
 package main
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"net/netip"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"cage.dev/cage/internal/redirect"
 
 	"cage.dev/cage/api/layout"
 )
@@ -40,15 +38,10 @@ func (n network) relay() error {
 
 // dialOriginal connects to where a redirected connection was going.
 func dialOriginal(client *net.TCPConn) (net.Conn, error) {
-	var option *unix.IPv6Mreq // It has the size of a sockaddr_in.
-	raw, err := client.SyscallConn()
-	if err == nil {
-		_ = raw.Control(func(fd uintptr) { option, err = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST) }) // It is open.
-	}
+	to, err := redirect.Destination(client)
 	if err != nil {
 		return nil, err
 	}
-	to := netip.AddrPortFrom(netip.AddrFrom4([4]byte(option.Multiaddr[4:8])), binary.BigEndian.Uint16(option.Multiaddr[2:4]))
 	if to.Addr().String() == hostAddress {
 		return dial(loopback(int(to.Port())))
 	}

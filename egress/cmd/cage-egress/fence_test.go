@@ -18,11 +18,12 @@ import (
 	"testing"
 	"time"
 
+	"cage.dev/cage/internal/redirect"
+
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 
 	"cage.dev/cage/api/layout"
-	"cage.dev/cage/egress/internal/fence"
 	"cage.dev/cage/egress/internal/must"
 )
 
@@ -181,7 +182,7 @@ func TestRedirectKeepsTheDestination(t *testing.T) {
 		listener := p.listen(p.inside, layout.EgressUID, at(loopback, layout.RedirectPort))
 		must.Get(p.dial(p.inside, layout.AgentUID, net.Dialer{}, "tcp", destination))(t)
 		conn := must.Get(listener.Accept())(t)
-		if got, err := fence.Destination(conn); err != nil || got.String() != destination {
+		if got, err := redirect.Destination(conn); err != nil || got.String() != destination {
 			t.Errorf("Destination = %v, %v; want %s", got, err, destination)
 		}
 		conn.Close()

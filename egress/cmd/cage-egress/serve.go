@@ -11,12 +11,13 @@ import (
 	"strings"
 	"time"
 
+	"cage.dev/cage/internal/redirect"
+
 	"golang.org/x/sync/errgroup"
 
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/plain"
 	"cage.dev/cage/egress/internal/dial"
-	"cage.dev/cage/egress/internal/fence"
 	"cage.dev/cage/egress/internal/names"
 	"cage.dev/cage/egress/internal/proxy"
 	"cage.dev/cage/egress/internal/status"
@@ -105,7 +106,7 @@ func newOptions(p paths) (proxy.Options, error) {
 		return proxy.Options{}, err
 	}
 	return proxy.Options{
-		Network: network, Names: names.NewTable(search), Destination: fence.Destination, Forge: p.dialer(layout.ForgeSocket),
+		Network: network, Names: names.NewTable(search), Destination: redirect.Destination, Forge: p.dialer(layout.ForgeSocket),
 		ScratchDir: p.scratch, MaxBody: scan.DefaultMaxBytes, StateDir: p.state, Branch: os.Getenv(layout.BranchEnv),
 		Audit: journal.New(p.state, os.Stdout), Now: time.Now,
 	}, nil

@@ -1,4 +1,5 @@
-package fence
+// Package redirect traces a connection that nftables has turned aside.
+package redirect
 
 import (
 	"encoding/binary"
