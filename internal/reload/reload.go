@@ -1,4 +1,4 @@
-// Package reload follows a file that the kubelet replaces while a sidecar runs.
+// Package reload reads and follows a file that the kubelet replaces while a container runs.
 package reload
 
 import (
@@ -30,7 +30,7 @@ func Watch(ctx context.Context, path string, apply func(document []byte, err err
 		header  policy.Header
 	)
 	look := func(first bool) {
-		document, err := read(path)
+		document, err := Read(path)
 		changed := first || !bytes.Equal(document, last)
 		if changed {
 			header = policy.Header{}
@@ -56,9 +56,9 @@ func Watch(ctx context.Context, path string, apply func(document []byte, err err
 	}()
 }
 
-// read tries twice: the kubelet removes the old folder straight after it swaps
-// the link, and a read that had already followed the link then finds nothing.
-func read(path string) ([]byte, error) {
+// Read reads a file of a mounted ConfigMap or Secret. It tries twice: the kubelet removes the old
+// folder straight after it swaps the link, and a read that had already followed the link then finds nothing.
+func Read(path string) ([]byte, error) {
 	document, err := os.ReadFile(path)
 	if err != nil {
 		document, err = os.ReadFile(path)

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -82,4 +85,30 @@ func TestAPolicyThatOutlivesItsApprovalsIsRejected(t *testing.T) {
 			t.Error("want it in force, then rejected, and then the next in force")
 		}
 	})
+}
+
+func TestAReadWhileTheKubeletReplacesTheFileFindsIt(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "policy")
+	// A long way from the first link to the file widens the moment in which the old folder can go.
+	check(t, os.Symlink("..data/"+strings.Repeat("./", 2000)+"policy", path))
+	publish(t, dir, "content")
+	for range 300 {
+		old, err := os.Readlink(filepath.Join(dir, "..data"))
+		check(t, err)
+		var replaced atomic.Bool
+		var reader sync.WaitGroup
+		reader.Go(func() {
+			for !replaced.Load() {
+				if document, err := reload.Read(path); string(document) != "content" {
+					t.Errorf("read %q, %v", document, err)
+				}
+			}
+		})
+		publish(t, dir, "content")
+		err = os.RemoveAll(old)
+		replaced.Store(true)
+		reader.Wait()
+		check(t, err)
+	}
 }

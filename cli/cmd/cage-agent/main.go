@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"cage.dev/cage/internal/idle"
-
 	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/approval"
 	"cage.dev/cage/api/layout"
@@ -25,6 +23,8 @@ import (
 	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/verify"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/workspace"
+	"cage.dev/cage/internal/idle"
+	"cage.dev/cage/internal/reload"
 )
 
 // errUsage is what agentcmd.ReadError takes for an unknown verb.
@@ -157,7 +157,7 @@ func asAgent(ctx context.Context, a runner.Agent, verb agentcmd.Verb, args []str
 func hasEngine() bool { return os.Getenv(layout.EngineEnv) != "" }
 
 func readSession() (session.Session, error) {
-	document, err := os.ReadFile(layout.SessionFile)
+	document, err := reload.Read(layout.SessionFile)
 	if err != nil {
 		return session.Session{}, fmt.Errorf("read session: %w", err)
 	}

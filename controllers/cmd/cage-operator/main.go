@@ -21,6 +21,7 @@ import (
 	"cage.dev/cage/controllers/internal/metrics"
 	"cage.dev/cage/controllers/internal/probe"
 	"cage.dev/cage/controllers/internal/reconciler"
+	"cage.dev/cage/internal/reload"
 	"cage.dev/cage/internal/uplink"
 )
 
@@ -40,7 +41,7 @@ func main() {
 }
 
 func run(ctx context.Context, settingsFile, healthAddress, metricsAddress string) error {
-	document, err := os.ReadFile(settingsFile)
+	document, err := reload.Read(settingsFile)
 	if err != nil {
 		return fmt.Errorf("read settings: %w", err)
 	}

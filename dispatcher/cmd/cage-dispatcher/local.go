@@ -10,13 +10,14 @@ import (
 	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/dispatcher/internal/standin"
+	"cage.dev/cage/internal/reload"
 )
 
 // exchange runs the verbs that the CLI calls for a repository with no git host.
 // People who may not read credentials may run them, so all refuse in a
 // sandbox that could hold one.
 func exchange(ctx context.Context, verb agentcmd.Verb, o options) error {
-	document, err := os.ReadFile(o.policy)
+	document, err := reload.Read(o.policy)
 	if err != nil {
 		return fmt.Errorf("read dispatcher policy: %w", err)
 	}

@@ -31,7 +31,7 @@ func serve(ctx context.Context, o options) error {
 
 // open checks the configuration and opens the sockets.
 func open(o options) ([]*os.File, error) {
-	document, err := os.ReadFile(o.policy)
+	document, err := reload.Read(o.policy)
 	if err != nil {
 		return nil, fmt.Errorf("read the policy: %w", err)
 	}

@@ -53,7 +53,7 @@ func serve(ctx context.Context, p paths) error {
 }
 
 func start(options proxy.Options, policyFile string) (*proxy.Server, error) {
-	document, err := os.ReadFile(policyFile)
+	document, err := reload.Read(policyFile)
 	if err != nil {
 		return nil, fmt.Errorf("read egress policy: %w", err)
 	}
