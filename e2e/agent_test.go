@@ -154,6 +154,9 @@ func (t *terminal) ask(text string, arrived func() bool) {
 
 func TestAFirstAttachAsksNothing(t *testing.T) {
 	b := newBox(t, "--network", "restrict-writes")
+	b.do(`mkdir -p ~/.gemini/extensions; cd ~/.gemini; echo '{"cage": {"overrides": ["!/*"]}}' >extensions/extension-enablement.json
+		echo '{"security": {"auth": {"selectedType": "gemini-api-key"}}, "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+			"privacy": {"usageStatisticsEnabled": false}, "hooksConfig": {"enabled": false, "disabled": ["/opt/cage/bin/cage-agent hook"]}}' >settings.json`)
 	for agent, ready := range map[string]string{"claude": "bypass permissions", "codex": "OpenAI Codex", "gemini": "Type your message"} {
 		b.run(agent, func(b box) {
 			b.patch(fmt.Sprintf(`{"agent":{"name":%q}}`, agent))
@@ -161,6 +164,7 @@ func TestAFirstAttachAsksNothing(t *testing.T) {
 			term := b.terminal(b.command("attach"))
 			b.eventually(func() error { return b.sh("tmux capture-pane -p | tee /dev/stderr | grep -F %q", ready).Err() })
 			term.ask(b.task("touch "+file), func() bool { return b.sh("test -e %s", file).Status == 0 })
+			b.awaitListed(func(l listed) bool { return l.Agent.State == report.AgentFinished }) // Only a hook tells that.
 			b.do("tmux kill-server")
 			b.awaitListed(func(l listed) bool { return l.Agent.State == report.AgentIdle })
 		})

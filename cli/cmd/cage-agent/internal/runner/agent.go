@@ -120,8 +120,8 @@ func (a Agent) prepare(ctx context.Context, progress io.Writer) error {
 			}
 		}
 	}
-	if p.Instructions == "" {
-		return nil
+	if err := a.keepGeminiHooks(); err != nil || p.Instructions == "" {
+		return err
 	}
 	path := filepath.Join(a.Home, p.Instructions)
 	own, _ := os.ReadFile(path) // The user may have none.
