@@ -5,7 +5,6 @@ package bench
 import (
 	"bytes"
 	"context"
-	crand "crypto/rand"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -104,12 +103,22 @@ func digestOf(r io.Reader) (string, error) {
 }
 
 // The ID of a tool's use.
-const idPrefix, idLength = "toolu_", 24
+const idPrefix, idLength = "toolu_01", 22
+
+// newID mixes cases, as real ones do. In capitals alone, one in a million would pass for a cloud's key.
+func newID() string {
+	const alphabet = "ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz123456789"
+	id := make([]byte, idLength)
+	for i := range id {
+		id[i] = alphabet[rand.IntN(len(alphabet))]
+	}
+	return string(id)
+}
 
 // renewIDs changes every message in part of a model call.
 func renewIDs(part []byte) {
 	for _, id := range bytes.Split(part, []byte(idPrefix))[1:] {
-		copy(id, crand.Text()[:idLength])
+		copy(id, newID())
 	}
 }
 
@@ -138,7 +147,7 @@ func newModelCall(ctx context.Context) ([]byte, error) {
 			return nil, err
 		}
 		for at := 0; at < len(source); at += 4000 {
-			id := idPrefix + crand.Text()[:idLength]
+			id := idPrefix + newID()
 			fmt.Fprintf(&call, `,{"role":"assistant","content":[{"type":"tool_use","id":%q,"name":"Read","input":{"file_path":%q,"offset":%d}}]}`, id, filepath.Base(name), at)
 			fmt.Fprintf(&call, `,{"role":"user","content":[{"type":"tool_result","tool_use_id":%q,"content":`, id)
 			if err := text.Encode(string(source[at:min(at+4000, len(source))])); err != nil {

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -29,9 +30,10 @@ func (e *escaping) codec() codec {
 	return codec{next: e.next, decode: e.decode, alignments: 1, trim: e.trim}
 }
 
-func backslashCodec() codec { return newEscaping(`\`, '\n', readBackslash).codec() }
-func percentCodec() codec   { return newEscaping("%", '\n', readPercent).codec() }
-func formCodec() codec      { return newEscaping("%+", ' ', readForm).codec() }
+var backslashCodec = sync.OnceValue(func() codec { return newEscaping(`\`, '\n', readBackslash).codec() })
+
+func percentCodec() codec { return newEscaping("%", '\n', readPercent).codec() }
+func formCodec() codec    { return newEscaping("%+", ' ', readForm).codec() }
 
 func newEscaping(marks string, stop byte, read func([]byte) ([utf8.UTFMax]byte, int, int)) *escaping {
 	e := &escaping{marks: marks, stop: stop, read: read}

@@ -94,46 +94,54 @@ func newIndex(anchors []anchor) *index {
 // behind is how far the first of four pairs lies before the last.
 const behind = 6
 
+// block is eight offsets, from behind before text[at]. Each has a byte of fits, which is 0 unless an anchor may start there.
+type block struct {
+	at   int
+	fits uint64
+}
+
 // each calls visit for every occurrence of an anchor, in the order of their starts.
 func (x *index) each(data []byte, visit func(at int, a *anchor)) {
-	at, state := 0, ^uint64(0)
-	for at+16 <= len(data) {
-		var fits uint64
-		for at, state, fits = x.skip(data[:len(data)-8], at, state); fits != 0; {
-			offset := bits.TrailingZeros64(fits) / 8
-			fits &^= 0xff << (8 * offset)
-			start := at - 8 - behind + offset
-			if word := binary.LittleEndian.Uint64(data[start:]) & folded; x.mayStart(word) {
-				x.compare(data, start, word, visit)
+	var padded [48]byte
+	var blocks [16]block
+	text, base, at, state := data, 0, 0, ^uint64(0)
+	for last := false; ; last = true {
+		for count := 0; at+16 <= len(text); {
+			at, state, count = x.sift(text[:len(text)-8], at, state, &blocks)
+			for _, b := range blocks[:count] {
+				for b.fits != 0 {
+					offset := bits.TrailingZeros64(b.fits) / 8
+					b.fits &^= 0xff << (8 * offset)
+					start := b.at - behind + offset
+					if word := binary.LittleEndian.Uint64(text[start:]) & folded; tailOf(word)&^x.tails[headOf(word)] == 0 {
+						x.compare(data, base+start, word, visit)
+					}
+				}
 			}
 		}
-	}
-	// Most of what is decoded is so short that this is all of it.
-	var padded [behind + 24]byte
-	at = max(at-behind, 0)
-	for i := range copy(padded[:], data[at:]) {
-		if word := binary.LittleEndian.Uint64(padded[i:]) & folded; x.mayStart(word) {
-			x.compare(data, at+i, word, visit)
+		if last {
+			return
 		}
+		// The end is read from a copy, since a start shows only some bytes later.
+		base = max(at-8, 0)
+		text, at = padded[:copy(padded[:], data[base:])+behind+15], at-base
 	}
 }
 
-func (x *index) mayStart(word uint64) bool { return tailOf(word)&^x.tails[headOf(word)] == 0 }
-
-// skip reads eight bytes at a time, up to the end of a block that completes a fit. The bytes of fits
-// stand for eight offsets, from behind before that block. It calls nothing, so that it runs in registers.
-func (x *index) skip(data []byte, at int, state uint64) (end int, after, fits uint64) {
+// sift fills blocks with those of text[at:] that have a fit. A third do, so it takes no branch on that.
+func (x *index) sift(text []byte, at int, state uint64, blocks *[16]block) (end int, after uint64, count int) {
 	const top, pair = 0xffff << 48, folded & 0xffff
-	for at+8 <= len(data) {
-		word := binary.LittleEndian.Uint64(data[at : at+8])
+	for ; at+8 <= len(text) && uint(count) < uint(len(blocks)); at += 8 {
+		word := binary.LittleEndian.Uint64(text[at : at+8])
 		a := state<<16 | x.pairs[word&pair]
 		b := a<<16 | x.pairs[word>>16&pair]
 		c := b<<16 | x.pairs[word>>32&pair]
-		if at, state = at+8, c<<16|x.pairs[word>>48&pair]; a&b&c&state < top {
-			return at, state, ^(a>>48 | b&top>>32 | c&top>>16 | state&top)
-		}
+		state = c<<16 | x.pairs[word>>48&pair]
+		fits := ^(a>>48 | b&top>>32 | c&top>>16 | state&top)
+		blocks[count] = block{at, fits}
+		count += int((fits | -fits) >> 63)
 	}
-	return at, state, 0
+	return at, state, count
 }
 
 // compare visits the anchors that start at data[at], which word holds.

@@ -121,6 +121,27 @@ func TestNothingIsLeftAfterMasking(t *testing.T) {
 	}
 }
 
+// A resent body is searched only as its strings read, so that must find whatever would be masked.
+func TestAResentCallGivesAFindingWhereverThereIsSomethingToMask(t *testing.T) {
+	s, r := newScanner(t, Options{}), seeded(33)
+	all, masked := encodings(), 0
+	for i := range 10 {
+		for _, key := range scantest.All(r) {
+			encoded, names := stack(r, all, []byte(key.Text), i%5)
+			document := must(json.Marshal([]string{string(code(r, r.IntN(300))) + "\n" + string(encoded) + "\t", "after"}))
+			if _, want, _ := s.MaskJSON(policy.OpenAI, document); len(want) > 0 && len(s.Bytes(document)) > 0 {
+				masked++
+				if got, err := s.Stream(t.Context(), bytes.NewReader(document), Body{Resent: true}); len(got) == 0 {
+					t.Fatalf("%s under %q was not found: %v", key.Rule, names, err)
+				}
+			}
+		}
+	}
+	if masked < 300 {
+		t.Errorf("only %d calls had something to mask", masked)
+	}
+}
+
 func FuzzMaskJSON(f *testing.F) {
 	s := newScanner(f, Options{Secrets: policy.Secrets{Patterns: []policy.Pattern{{Name: "odd", Regex: `(?s)x..|77|ul`}}}})
 	f.Add([]byte(`{"input":[{"type":"reasoning","encrypted_content":"aax\u00e9\\aaaaaaa"}],"x\n\ud83d\ude00":[177,null,"%78ab"]}`))

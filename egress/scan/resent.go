@@ -55,15 +55,21 @@ func (c *cleanSections) add(hash digest) {
 // section is a part of the input that ends at a barrier. One that was clean before is clean wherever it stands.
 type section struct {
 	start, end int
+	hash       digest
 	clean      bool
 }
+
+// fewSections take less time to search than a second core takes to wake.
+const fewSections = 4
 
 // findNew searches a trimmed view of the input itself. Two cores rule out the clean sections, and one searches the rest in order.
 func (s *search) findNew(v view) (found []match) {
 	var sections []section
 	for start, end := 0, 0; end < len(v.data); start = end {
 		end = barrierFrom(v.data, start+sectionSize)
-		sections = append(sections, section{start: start, end: end})
+		if hash := digestOf(v.data[start:end]); !s.clean.has(hash) {
+			sections = append(sections, section{start: start, end: end, hash: hash})
+		}
 	}
 	var taken atomic.Int64
 	sift := func() {
@@ -72,11 +78,13 @@ func (s *search) findNew(v view) (found []match) {
 		defer probe.close()
 		for i := taken.Add(1); i <= int64(len(sections)); i = taken.Add(1) {
 			part := &sections[i-1]
-			part.clean = probe.isClean(v.data[part.start:part.end])
+			if part.clean = probe.isClean(v.data[part.start:part.end]); part.clean {
+				s.clean.add(part.hash)
+			}
 		}
 	}
 	var other sync.WaitGroup
-	if len(sections) > 1 {
+	if len(sections) > fewSections {
 		other.Go(sift)
 	}
 	sift()
@@ -99,16 +107,10 @@ func (s *search) findNew(v view) (found []match) {
 	return found
 }
 
-// isClean searches a section unless it is remembered as clean.
+// isClean searches some JSON as its reader will see it, and as MaskJSON does: with its escapes undone.
 func (s *search) isClean(data []byte) bool {
-	hash := digestOf(data)
-	if s.clean.has(hash) {
-		return true
-	}
 	s.err, s.overreached, s.expanded, s.credit = nil, false, 0, maxWork*len(data)
-	if found, _ := s.find(view{data: data, trim: true}, 0, len(data)); len(found) > 0 || s.err != nil || s.overreached {
-		return false
-	}
-	s.clean.add(hash)
-	return true
+	s.buffers.window, _ = backslashCodec().decode(s.buffers.window[:0], data, len(data), true)
+	found, _ := s.find(view{data: s.buffers.window, trim: true}, 0, len(s.buffers.window))
+	return len(found) == 0 && s.err == nil && !s.overreached
 }

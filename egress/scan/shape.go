@@ -3,6 +3,7 @@ package scan
 import (
 	"bytes"
 	"regexp/syntax"
+	"slices"
 	"sync"
 	"unicode/utf8"
 )
@@ -62,7 +63,7 @@ func then(tree *syntax.Regexp, group int, next shape) shape {
 		for _, sub := range tree.Sub[1:] {
 			choice = either(choice, then(sub, group, next))
 		}
-		return choice
+		return guarded(tree, choice)
 	case syntax.OpCapture:
 		if tree.Cap == group {
 			return captured(tree.Sub[0], next)
@@ -111,6 +112,41 @@ func captured(tree *syntax.Regexp, next shape) shape {
 			t.from = at
 		}
 		return end
+	}
+}
+
+// guarded spares s, which matches tree, the places at which that cannot start.
+func guarded(tree *syntax.Regexp, s shape) shape {
+	first := new(class)
+	if !addFirst(first, tree) {
+		return s
+	}
+	return func(t *trial, at int) int {
+		if at < len(t.text) && first[t.text[at]] {
+			return s(t, at)
+		}
+		return -1
+	}
+}
+
+// addFirst adds the bytes that a match of tree can start with, and reports whether it is sure to start with one.
+func addFirst(to *class, tree *syntax.Regexp) bool {
+	switch tree.Op {
+	case syntax.OpLiteral:
+		first := string(tree.Rune)[0]
+		to[first], to[first^0x20] = true, true
+		return true
+	case syntax.OpCharClass:
+		for b, in := range classOf(tree) {
+			to[b] = to[b] || in
+		}
+		return true
+	case syntax.OpAlternate:
+		return !slices.ContainsFunc(tree.Sub, func(sub *syntax.Regexp) bool { return !addFirst(to, sub) })
+	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
+		return addFirst(to, tree.Sub[0])
+	default:
+		return tree.Op == syntax.OpRepeat && tree.Min > 0 && addFirst(to, tree.Sub[0])
 	}
 }
 

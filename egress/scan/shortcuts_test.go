@@ -41,8 +41,8 @@ func TestTheIndexFindsEveryAnchor(t *testing.T) {
 	for _, a := range anchors {
 		pieces = append(pieces, a.text, a.text[1:], a.text[:len(a.text)-1], strings.ToUpper(a.text), string(noise(r, 1+r.IntN(9))))
 	}
-	for range 1000 {
-		data := jumble(r, r.IntN(8), pieces...)
+	for i := range 1000 {
+		data := jumble(r, r.IntN(8)+i/980*200, pieces...)
 		var got, want []string
 		s.anchors().each(data, func(at int, a *anchor) { got = append(got, fmt.Sprint(at, a.text)) })
 		for at := range data {

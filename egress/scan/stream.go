@@ -38,8 +38,8 @@ type Body struct {
 	// ContentEncoding holds the values of all such headers, joined by commas.
 	ContentEncoding string
 	ContentType     string
-	// Resent says that the stream is likely to start like earlier ones, as the calls
-	// of a conversation do. The scanner then remembers which parts were clean.
+	// Resent says that the stream is known to be JSON, and is likely to have much of earlier ones in it, as the calls of a
+	// conversation do. The scanner then remembers which parts were clean, and takes a backslash for the escape that it is.
 	Resent bool
 	// MaxBytes limits the stream as it is sent.
 	MaxBytes int64

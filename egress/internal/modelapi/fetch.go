@@ -38,13 +38,13 @@ const (
 // key hides nothing, and it looks for features at any depth, so a batch does not either.
 func Read(provider policy.Provider, body io.Reader) (Request, error) {
 	counted := &io.LimitedReader{R: body, N: math.MaxInt64}
-	w := &walker{provider: provider, tokens: tokens{r: bufio.NewReaderSize(counted, 16<<10)}}
+	w := &walker{provider: provider, tokens: tokens{r: bufio.NewReaderSize(counted, 16<<10), words: map[string]word{}}}
 	first, err := w.next()
 	if err == nil {
 		_, err = w.value(first, place{})
 	}
-	if _, end := w.next(); w.Feature == None && (err != nil || !errors.Is(end, io.EOF)) {
-		return Request{}, ErrNotJSON // The parser's error may quote a secret.
+	if _, end := w.next(); err != nil || !errors.Is(end, io.EOF) {
+		return Request{Feature: w.Feature}, ErrNotJSON // The parser's error may quote a secret.
 	}
 	w.size = math.MaxInt64 - counted.N
 	return w.Request, nil
@@ -73,11 +73,14 @@ func (w *walker) value(first byte, at place) (string, error) {
 	at.data = at.data || w.isData(at.parent, at.key)
 	switch first {
 	case '[':
-		return "", w.each(']', func(first byte) error { _, err := w.value(first, at); return err })
+		return "", w.elements(at)
 	case '{':
 		return "", w.members(at)
 	case '"':
-		text, err := w.str()
+		if err := w.str(); err != nil || at.key == "content" || at.key == "text" { // Most of a call is these, and their text decides nothing.
+			return "", err
+		}
+		text, err := w.decoded()
 		if err == nil && !at.data {
 			w.note(w.textFeature(at, text))
 		}
@@ -87,42 +90,66 @@ func (w *walker) value(first byte, at place) (string, error) {
 	}
 }
 
+func (w *walker) elements(at place) error {
+	for count := 0; ; count++ {
+		first, err := w.element(']', count)
+		if first == 0 {
+			return err
+		}
+		if _, err := w.value(first, at); err != nil {
+			return err
+		}
+	}
+}
+
 func (w *walker) members(at place) error {
 	isTool := !at.data && definesTool(w.provider, at.key)
 	if !at.data {
 		w.note(objectFeature(at.key))
 	}
-	var searches, cached, live bool
-	err := w.each('}', func(first byte) error {
-		spelled, first, err := w.name(first)
+	var search webSearch
+	for count := 0; ; count++ {
+		first, err := w.element('}', count)
+		if first == 0 {
+			// OpenAI's search opens pages, unless it is held to its cache. The others' only search.
+			if w.provider == policy.OpenAI && search.asked && (search.live || !search.cached) {
+				w.note(BrowseWeb)
+			}
+			return err
+		}
+		name, first, err := w.name(first)
 		if err != nil {
 			return err
 		}
-		key := fold(spelled)
-		text, err := w.value(first, place{parent: at.key, key: key, depth: at.depth, data: at.data})
+		text, err := w.value(first, place{parent: at.key, key: name.key, depth: at.depth, data: at.data})
+		if err != nil {
+			return err
+		}
 		if at.depth == 1 || at.key == "generationconfig" {
-			w.take(spelled, key, text, first)
+			w.take(name.spelled, name.key, text, first)
 		}
-		isLiteral := func(word string) bool { return first != '"' && text == word }
-		switch {
-		case err != nil || !isTool:
-		case w.provider == policy.Gemini && !isLiteral("null"):
-			w.note(toolFeature(w.provider, key))
-		case key == "type" && first != '"' && !isLiteral("null"):
-			w.note(UnknownTool)
-		case key == "type":
-			searches = searches || strings.HasPrefix(text, "web_search")
-		case key == "externalwebaccess":
-			off := isLiteral("false") && spelled == "external_web_access"
-			cached, live = cached || off, live || !off
+		if isTool {
+			w.toolMember(name, text, first, &search)
 		}
-		return err
-	})
-	// OpenAI's search opens pages, unless it is held to its cache. The others' only search.
-	if err == nil && w.provider == policy.OpenAI && searches && (live || !cached) {
-		w.note(BrowseWeb)
 	}
-	return err
+}
+
+// webSearch is what the members of a tool say of one.
+type webSearch struct{ asked, cached, live bool }
+
+func (w *walker) toolMember(name word, text string, first byte, search *webSearch) {
+	isLiteral := func(word string) bool { return first != '"' && text == word }
+	switch {
+	case w.provider == policy.Gemini && !isLiteral("null"):
+		w.note(toolFeature(w.provider, name.key))
+	case name.key == "type" && first != '"' && !isLiteral("null"):
+		w.note(UnknownTool)
+	case name.key == "type":
+		search.asked = search.asked || strings.HasPrefix(text, "web_search")
+	case name.key == "externalwebaccess":
+		off := isLiteral("false") && name.spelled == "external_web_access"
+		search.cached, search.live = search.cached || off, search.live || !off
+	}
 }
 
 func (w *walker) note(f Feature) {
@@ -163,7 +190,7 @@ func (w *walker) textFeature(at place, text string) Feature {
 	switch {
 	case key == "type" && definesTool(w.provider, parent):
 		return toolFeature(w.provider, text)
-	case key == "type" && (text == "mcp_toolset" || release.MatchString(text)):
+	case key == "type" && (text == "mcp_toolset" || strings.Contains(text, "_20") && release.MatchString(text)):
 		return reachOf(text) // A tool, in a place that the API has gained since.
 	case key == "filedata" && strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "http"): // OpenRouter reads it.
 		return FetchURL

@@ -73,7 +73,7 @@ func TestProviderFetch(t *testing.T) {
 }
 
 func TestWhatIsNotOneDocumentCannotBeJudged(t *testing.T) {
-	for _, body := range []string{"", "{", "{}{}", "{tools:[]}", `{"a":1,}`, `[1 2]`, `{"a":"b\"}`, `{"a":tru}`, `{"a":1/*"*/}`, "\ufeff{}", strings.Repeat("[", 1000) + strings.Repeat("]", 1000)} {
+	for _, body := range []string{"", "{", "{}{}", "{tools:[]}", `{"a":1,}`, `[1 2]`, "[1,\x00]", "[\x00", `[1,]`, `{"a":"b\"}`, `{"a":tru}`, `{"a":1/*"*/}`, "\ufeff{}", strings.Repeat("[", 1000) + strings.Repeat("]", 1000)} {
 		if _, err := Read(policy.Gemini, strings.NewReader(body)); !errors.Is(err, ErrNotJSON) {
 			t.Errorf("%.20q: %v", body, err)
 		}

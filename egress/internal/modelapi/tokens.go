@@ -18,7 +18,12 @@ type tokens struct {
 	r *bufio.Reader
 	// text is the start of the latest string, as it was written and with its quotes, or the latest literal.
 	text []byte
+	// words has the first names that were seen, since a call repeats a few.
+	words map[string]word
 }
+
+// word is a name, and that as fold gives it.
+type word struct{ spelled, key string }
 
 // next takes the first byte that is not white space.
 func (t *tokens) next() (byte, error) {
@@ -29,13 +34,13 @@ func (t *tokens) next() (byte, error) {
 	}
 }
 
-// str reads a string whose first quote has been taken. A long one is cut short, and keeps its escapes.
-func (t *tokens) str() (string, error) {
+// str reads into text a string whose first quote has been taken.
+func (t *tokens) str() error {
 	t.text = append(t.text[:0], '"')
 	for escaped := false; ; {
 		piece, err := t.r.ReadSlice('"')
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return "", err
+			return err
 		}
 		t.text = append(t.text, piece[:min(len(piece), maxText-len(t.text))]...)
 		if err == nil {
@@ -47,12 +52,13 @@ func (t *tokens) str() (string, error) {
 		}
 		escaped = (escaped && backslashes == len(piece)) != (backslashes%2 == 1)
 		if err == nil && !escaped {
-			return t.decoded()
+			return nil
 		}
 		escaped = escaped && err != nil
 	}
 }
 
+// decoded returns the latest string. A long one is cut short, and keeps its escapes.
 func (t *tokens) decoded() (text string, err error) {
 	switch {
 	case len(t.text) == maxText:
@@ -81,40 +87,43 @@ func (t *tokens) literal(first byte) (string, error) {
 	return string(t.text), nil
 }
 
-// each calls read with the first byte of each element or member, up to the byte that ends them.
-func (t *tokens) each(end byte, read func(first byte) error) error {
+// element returns the first byte of the next element or member, or 0 after the byte that ends them. count is how many have been read.
+func (t *tokens) element(end byte, count int) (byte, error) {
 	c, err := t.next()
 	if err != nil || c == end {
-		return err
+		return 0, err
 	}
-	for {
-		if err := read(c); err != nil {
-			return err
-		}
-		if c, err = t.next(); err != nil || c == end {
-			return err
-		}
+	if count > 0 {
 		if c != ',' {
-			return ErrNotJSON
+			return 0, ErrNotJSON
 		}
-		if c, err = t.next(); err != nil {
-			return err
-		}
+		c, err = t.next()
 	}
+	if c == 0 {
+		return 0, ErrNotJSON
+	}
+	return c, err
 }
 
 // name reads a member's name, which starts with first, and returns it with the first byte of its value.
-func (t *tokens) name(first byte) (string, byte, error) {
-	if first != '"' {
-		return "", 0, ErrNotJSON
+func (t *tokens) name(first byte) (word, byte, error) {
+	const maxWords = 256
+	if first != '"' || t.str() != nil {
+		return word{}, 0, ErrNotJSON
 	}
-	name, err := t.str()
-	if err != nil {
-		return "", 0, err
+	name, known := t.words[string(t.text)]
+	if !known {
+		spelled, err := t.decoded()
+		if err != nil {
+			return word{}, 0, err
+		}
+		if name = (word{spelled, fold(spelled)}); len(t.words) < maxWords {
+			t.words[string(t.text)] = name
+		}
 	}
 	if c, err := t.next(); err != nil || c != ':' {
-		return "", 0, ErrNotJSON
+		return word{}, 0, ErrNotJSON
 	}
-	first, err = t.next()
+	first, err := t.next()
 	return name, first, err
 }

@@ -45,9 +45,14 @@ func (x *exchange) inspectBody(ctx context.Context) error {
 		}
 	}
 	provider, isModel := rules.Provider(x.state.policy, x.request)
-	findings, err := x.server.scanHeld(ctx, x.state, x.body, scan.Body{
-		ContentEncoding: strings.Join(x.in.Header["Content-Encoding"], ","), ContentType: x.in.Header.Get("Content-Type"), Resent: isModel,
-	})
+	described := scan.Body{ContentEncoding: strings.Join(x.in.Header["Content-Encoding"], ","), ContentType: x.in.Header.Get("Content-Type")}
+	if isModel && described.ContentEncoding == "" {
+		if err := x.readModelCall(ctx, provider); err != nil {
+			return err
+		}
+		described.Resent = x.isJSON
+	}
+	findings, err := x.server.scanHeld(ctx, x.state, x.body, described)
 	switch {
 	case len(findings) > 0 && (err != nil || !isModel):
 		return found("the body", findings)

@@ -124,6 +124,8 @@ func TestAModelCallIsMaskedAndGoesOn(t *testing.T) {
 		}
 	}
 	w.refused(call("not JSON "+key, "identity"), rules.SecretFound, key)
+	npm := "npm_" + (rand.Text() + strings.ToLower(rand.Text()))[8:44]
+	w.refused(call(`C:\`+npm, ""), rules.SecretFound, npm) // Only in JSON would its first letter be part of an escape.
 	w.refused(w.do(client, w.post(messages+"?q="+key, "{}")), rules.SecretFound, key)
 	w.stream(client, w.post(messages, "{}", "X-Api-Key", "cage-placeholder-anthropic"), "", nil)
 }

@@ -38,8 +38,9 @@ type exchange struct {
 	body   *spool.Body
 	masked []scan.Finding
 	// asked is what a body asks of a model, and call is set once that is being counted.
-	asked modelapi.Request
-	call  *modelCall
+	asked  modelapi.Request
+	isJSON bool
+	call   *modelCall
 	// notFetch says that it only calls itself a git fetch.
 	notFetch bool
 	// anonymous is the decision on a request to the git host, should it be for none of the sandbox's repositories.

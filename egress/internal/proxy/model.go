@@ -21,7 +21,21 @@ func (x *exchange) inspectModelCall(ctx context.Context, provider policy.Provide
 	if x.body.Size() == 0 {
 		return nil
 	}
-	return x.readModelCall(ctx, provider)
+	if len(findings) > 0 || !x.isJSON {
+		if err := x.readModelCall(ctx, provider); err != nil {
+			return err
+		}
+	}
+	switch {
+	case x.server.state.Load().policy.Mode == policy.Open:
+		return nil
+	case x.asked.Feature != modelapi.None:
+		return &denial{rule: rules.ProviderFetch, detail: string(x.asked.Feature)}
+	case !x.isJSON:
+		return &denial{rule: rules.BadRequest, detail: fmt.Sprintf("outside Open mode a model API takes only JSON, of up to %d MiB", maxParsed>>20)}
+	default:
+		return nil
+	}
 }
 
 // mask replaces the body with a masked, uncompressed one. A body that cannot be masked is refused
@@ -58,14 +72,7 @@ func (x *exchange) readModelCall(ctx context.Context, provider policy.Provider) 
 	if err != nil {
 		return err
 	}
-	if x.asked, err = modelapi.Read(provider, content); x.server.state.Load().policy.Mode == policy.Open {
-		return nil
-	}
-	if err != nil {
-		return &denial{rule: rules.BadRequest, detail: fmt.Sprintf("outside Open mode a model API takes only JSON, of up to %d MiB", maxParsed>>20)}
-	}
-	if x.asked.Feature != modelapi.None {
-		return &denial{rule: rules.ProviderFetch, detail: string(x.asked.Feature)}
-	}
+	x.asked, err = modelapi.Read(provider, content)
+	x.isJSON = err == nil
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -33,6 +34,8 @@ type Store struct {
 	dir          string
 	limit        int64
 	memory, disk *semaphore.Weighted
+	// spare holds the memory of closed bodies, as *[]byte. It is still in the processor's cache, and new memory is not.
+	spare sync.Pool
 }
 
 // NewStore returns a Store that keeps bodies of up to limit bytes, the large ones in dir.
@@ -43,9 +46,11 @@ func NewStore(dir string, limit int64) *Store {
 // Body is a complete body. Close returns its room to the store.
 type Body struct {
 	store *Store
-	data  []byte
-	file  *os.File
-	size  int64
+	// mu keeps Close from taking data while a transport still reads it.
+	mu   sync.Mutex
+	data []byte
+	file *os.File
+	size int64
 	// What it has taken from each budget.
 	memory, disk int64
 }
@@ -82,7 +87,7 @@ func (b *Body) fillMemory(r io.Reader, declared int64) (bool, error) {
 			if room > inMemory || !b.store.memory.TryAcquire(room-b.memory) {
 				return false, nil
 			}
-			b.data, b.memory = append(make([]byte, 0, room), b.data...), room
+			b.data, b.memory = append(b.store.buffer(room), b.data...), room
 		}
 		n, err := r.Read(b.data[len(b.data):cap(b.data)])
 		b.data, b.size = b.data[:len(b.data)+n], b.size+int64(n)
@@ -93,6 +98,14 @@ func (b *Body) fillMemory(r io.Reader, declared int64) (bool, error) {
 			return false, err
 		}
 	}
+}
+
+// buffer has room bytes. Its memory may be somewhat larger, since a conversation grows with each call.
+func (s *Store) buffer(room int64) []byte {
+	if old, ok := s.spare.Get().(*[]byte); ok && int64(cap(*old)) >= room && int64(cap(*old)) <= room+room/4 {
+		return (*old)[:0]
+	}
+	return make([]byte, 0, room+room/8)
 }
 
 func (b *Body) fillFile(r io.Reader) error {
@@ -133,20 +146,32 @@ func (b *Body) Size() int64 { return b.size }
 // InMemory reports whether the body is a small one.
 func (b *Body) InMemory() bool { return b.file == nil }
 
-// Reader returns a new reader of the whole body.
-func (b *Body) Reader() io.Reader {
-	if b.file == nil {
-		return bytes.NewReader(b.data)
+// Reader returns a new reader of the whole body. It fails once the body is closed.
+func (b *Body) Reader() io.Reader { return io.NewSectionReader(b, 0, b.size) }
+
+func (b *Body) ReadAt(p []byte, at int64) (int, error) {
+	if b.file != nil {
+		return b.file.ReadAt(p, at)
 	}
-	return io.NewSectionReader(b.file, 0, b.size)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.data == nil {
+		return 0, os.ErrClosed
+	}
+	return bytes.NewReader(b.data).ReadAt(p, at)
 }
 
-// Close frees the body. Its memory is not reused, since a transport may still be reading it.
+// Close frees the body.
 func (b *Body) Close() {
 	if b.file != nil {
 		b.file.Close()
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.data != nil {
+		b.store.spare.Put(new(b.data))
+	}
 	b.store.memory.Release(b.memory)
 	b.store.disk.Release(b.disk)
-	b.memory, b.disk = 0, 0
+	b.data, b.memory, b.disk = nil, 0, 0
 }

@@ -7,8 +7,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/iotest"
+
+	"cage.dev/cage/egress/internal/must"
 )
 
 const limit = 3 << 20
@@ -73,5 +76,20 @@ func TestSmallBodiesSpillAndThenAreRefused(t *testing.T) {
 	}
 	if (held-onDisk)*len(data) > memoryBudget || onDisk*len(data) != bodiesOnDisk*limit {
 		t.Errorf("held %d bodies, %d of them on disk", held, onDisk)
+	}
+}
+
+// A transport may read on after its request has ended. It must not send what the next body, not yet scanned, has put in that memory.
+func TestAClosedBodyCannotBeRead(t *testing.T) {
+	store := NewStore(t.TempDir(), 1<<20)
+	first := must.Get(store.Take(strings.NewReader("scanned"), 7))(t)
+	late := first.Reader()
+	if got, err := io.ReadAll(first.Reader()); string(got) != "scanned" {
+		t.Fatalf("control: read %q, %v", got, err)
+	}
+	first.Close()
+	defer must.Get(store.Take(strings.NewReader("secrets"), 7))(t).Close()
+	if got, err := io.ReadAll(late); len(got) > 0 || err == nil {
+		t.Errorf("read %q, %v", got, err)
 	}
 }
