@@ -4,17 +4,15 @@ package main
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/go-logr/logr"
 	hogcontext "github.com/trufflesecurity/trufflehog/v3/pkg/context"
 	"github.com/trufflesecurity/trufflehog/v3/pkg/decoders"
 	"github.com/trufflesecurity/trufflehog/v3/pkg/detectors"
-	"github.com/trufflesecurity/trufflehog/v3/pkg/engine/ahocorasick"
 	"github.com/trufflesecurity/trufflehog/v3/pkg/engine/defaults"
 	"github.com/trufflesecurity/trufflehog/v3/pkg/pb/detector_typepb"
 	"github.com/trufflesecurity/trufflehog/v3/pkg/sources"
@@ -28,13 +26,27 @@ const rulePrefix = "trufflehog."
 // hog runs TruffleHog's detectors without its engine, which is where ignore
 // comments, online verification and lenient archive handling live.
 type hog struct {
-	core     *ahocorasick.Core
-	decoders []decoders.Decoder
+	detectors []detectors.Detector
+	decoders  []decoders.Decoder
+	spans     func(text []byte) []span
+	// clean has the readings that gave no hit. Decoders rewrite a few places and keep the rest,
+	// and so does each version of a file, so most come up more than once.
+	clean map[reading]bool
 }
+
+// reading is a detector and the digest of a text.
+type reading struct {
+	detector int
+	text     [sha256.Size]byte
+}
+
+// maxClean keeps that memory within a few MiB.
+const maxClean = 50_000
 
 func newHog() *hog {
 	hogcontext.SetDefaultLogger(logr.Discard())
-	return &hog{ahocorasick.NewAhoCorasickCore(allDetectors()), decoders.DefaultDecoders()}
+	all := allDetectors()
+	return &hog{all, decoders.DefaultDecoders(), spanFinder(all), map[reading]bool{}}
 }
 
 // allDetectors leaves out only the one for private keys, which spends a minute
@@ -49,12 +61,10 @@ func allDetectors() []detectors.Detector {
 // detect is an inspect.Detector.
 func (h *hog) detect(text []byte) []inspect.Hit {
 	var hits []inspect.Hit
-	// Decoders rewrite a few places and keep the rest, so most spans come up more than once.
-	type span struct {
-		detector ahocorasick.DetectorKey
-		text     string
+	if len(h.clean) > maxClean {
+		clear(h.clean)
 	}
-	done := map[span]bool{}
+	done := map[reading]bool{}
 	for _, decoder := range h.decoders {
 		if _, slow := decoder.(*decoders.EscapedUnicode); slow && !hasEscapes(text) {
 			continue
@@ -63,38 +73,27 @@ func (h *hog) detect(text []byte) []inspect.Hit {
 		if chunk == nil {
 			continue
 		}
-		for _, match := range h.core.FindDetectorMatches(keepOffsets(chunk.Data)) {
-			for _, data := range match.Matches() {
-				if key := (span{match.Key, string(data)}); !done[key] {
-					done[key] = true
-					hits = append(hits, runDetector(match.Detector, data)...)
-				}
+		for _, s := range h.spans(chunk.Data) {
+			data := chunk.Data[s.start:s.end]
+			if key := (reading{s.detector, sha256.Sum256(data)}); !h.clean[key] && !done[key] {
+				found := runDetector(h.detectors[s.detector], data)
+				hits, done[key], h.clean[key] = append(hits, found...), true, len(found) == 0
 			}
 		}
 	}
 	return hits
 }
 
-var backslashEscape = regexp.MustCompile(`\\[uUx[:xdigit:]]`)
+var afterBackslash = regexp.MustCompile(`^([uU]|x\{|[[:xdigit:]]{1,6}(\s|$))`)
 
 // hasEscapes spares most text a decoder that would take as long as all the detectors to find nothing.
 func hasEscapes(text []byte) bool {
-	return backslashEscape.Match(text) || slices.ContainsFunc([]string{"&#x", "%u", "U+"}, func(start string) bool { return bytes.Contains(text, []byte(start)) })
-}
-
-// keepOffsets replaces the few letters, such as Turkish İ, whose lower case has
-// another length. Keywords are located in a lower-case copy of the text, and
-// after such letters the detectors would be shown the wrong place.
-func keepOffsets(text []byte) []byte {
-	if !slices.ContainsFunc(text, func(b byte) bool { return b >= utf8.RuneSelf }) {
-		return text
-	}
-	return bytes.Map(func(r rune) rune {
-		if utf8.RuneLen(unicode.ToLower(r)) != utf8.RuneLen(r) {
-			return '?'
+	for _, rest := range bytes.Split(text, []byte(`\`))[1:] {
+		if afterBackslash.Match(rest[:min(len(rest), 8)]) {
+			return true
 		}
-		return r
-	}, text)
+	}
+	return slices.ContainsFunc([]string{"&#x", "%u", "U+"}, func(start string) bool { return bytes.Contains(text, []byte(start)) })
 }
 
 // runDetector reports data itself if the detector fails on it. That refuses the
