@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp/cmpopts"
+
 	"github.com/google/go-cmp/cmp"
 
 	"cage.dev/cage/api/audit"
@@ -270,7 +272,7 @@ func (b box) refused(rule, format string, args ...any) rig.Result {
 	}
 	before := look()
 	result := b.sh(format, args...)
-	if diff := cmp.Diff(before, look()); diff != "" {
+	if diff := cmp.Diff(before, look(), cmpopts.EquateEmpty()); diff != "" {
 		b.Errorf("upstream changed:\n%s", diff)
 	}
 	b.fails(result, rule)

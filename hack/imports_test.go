@@ -50,8 +50,10 @@ var importRules = []struct {
 		[2]string{"egress/cmd/cage-egress", "+k8s.io/api/core/v1"},
 	},
 	{
-		"cage-agent runs beside the agent, which has no way to the cluster", links,
-		func(from, to string) bool { return under(from, "cli/cmd/cage-agent") && under(to, "+k8s.io/client-go") },
+		"cage-agent has no way to the cluster, and each sandbox holds a copy of it", links,
+		func(from, to string) bool {
+			return under(from, "cli/cmd/cage-agent") && under(to, "+k8s.io/client-go", "+k8s.io/api")
+		},
 		[2]string{"cli/cmd/cage-agent", "+k8s.io/client-go/rest"},
 	},
 	{

@@ -19,7 +19,7 @@ func BuiltIn(name, value string) (Scope, bool) {
 	case GitHub:
 		s.Kind, s.Hosts, s.Username = Forge, []string{repo.GitHub}, policy.DefaultUsername
 	case string(policy.Anthropic):
-		s.Hosts, s.Header, s.Env = []string{"api.anthropic.com"}, "X-Api-Key", "ANTHROPIC_API_KEY"
+		s.Hosts, s.Header, s.Env = []string{policy.Anthropic.Host()}, "X-Api-Key", "ANTHROPIC_API_KEY"
 		if strings.HasPrefix(value, "sk-ant-oat") { // What "claude setup-token" prints.
 			s.Header, s.Env = "Authorization", setupTokenEnv
 		}
@@ -28,13 +28,13 @@ func BuiltIn(name, value string) (Scope, bool) {
 			get("/api/claude_code/settings"), get("/api/claude_code/policy_limits"),
 		}
 	case string(policy.OpenAI):
-		s.Hosts, s.Header, s.Env = []string{"api.openai.com"}, "Authorization", "OPENAI_API_KEY"
+		s.Hosts, s.Header, s.Env = []string{policy.OpenAI.Host()}, "Authorization", "OPENAI_API_KEY"
 		s.Routes = []policy.Route{
 			post("/v1/responses"), get("/v1/responses"), // Codex opens a WebSocket there.
 			post("/v1/chat/completions"), get("/v1/models"), post(policy.OpenAISearch),
 		}
 	case string(policy.Gemini):
-		s.Hosts, s.Header, s.Env = []string{"generativelanguage.googleapis.com"}, "X-Goog-Api-Key", "GEMINI_API_KEY"
+		s.Hosts, s.Header, s.Env = []string{policy.Gemini.Host()}, "X-Goog-Api-Key", "GEMINI_API_KEY"
 		s.Routes = []policy.Route{post("/v1beta/models"), get("/v1beta/models"), post("/v1/models"), get("/v1/models")}
 	default:
 		return Scope{}, false

@@ -16,6 +16,11 @@ const (
 	Gemini    Provider = "gemini"
 )
 
+// Host is that of its maker's own API.
+func (p Provider) Host() string {
+	return map[Provider]string{Anthropic: "api.anthropic.com", OpenAI: "api.openai.com", Gemini: "generativelanguage.googleapis.com"}[p]
+}
+
 // Known reports whether p is one of the providers.
 func (p Provider) Known() bool { return p == Anthropic || p == OpenAI || p == Gemini }
 

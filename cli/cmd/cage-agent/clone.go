@@ -35,11 +35,15 @@ func clone(ctx context.Context) error {
 	if err != nil || (a.FillsCache && workspace.FromCache(a.Workspace)) { // A cache that is filled stays as it is.
 		return err
 	}
+	hadWork, _ := workspace.Cloned(a.Workspace) // The clone meets the same error.
 	if err := cloneWhenReachable(ctx, a); err != nil || a.Awaits() {
 		return err
 	}
 	if err := a.StartSetup(false); err != nil {
 		fmt.Fprintln(os.Stderr, describe(err)) // "cage setup" tries again, and shows it.
+	}
+	if !hadWork {
+		_ = a.Tell(ctx) // That makes the sandbox ready. The watch would first count work that cannot be there.
 	}
 	return nil
 }

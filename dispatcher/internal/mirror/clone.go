@@ -45,7 +45,7 @@ func (m *Mirror) Shallow() bool {
 
 // WriteClone writes, as a tar archive, the files that a clone with these refs has in its .git. The
 // packs come with their indexes, which take most of a clone's time to make. The refs come last.
-func (m *Mirror) WriteClone(w io.Writer, refs wire.Refs) error {
+func (m *Mirror) WriteClone(w io.Writer, refs wire.Refs, defaultBranch string) error {
 	archive := tar.NewWriter(w)
 	add := func(name string, size int64, content io.Reader) error {
 		if err := archive.WriteHeader(&tar.Header{Name: name, Size: size}); err != nil {
@@ -79,6 +79,12 @@ func (m *Mirror) WriteClone(w io.Writer, refs wire.Refs) error {
 	}
 	if err := add("packed-refs", int64(list.Len()), strings.NewReader(list.String())); err != nil {
 		return err
+	}
+	if _, ok := refs[wire.Heads+defaultBranch]; ok {
+		head := "ref: refs/remotes/origin/" + defaultBranch + "\n"
+		if err := add("refs/remotes/origin/HEAD", int64(len(head)), strings.NewReader(head)); err != nil {
+			return err
+		}
 	}
 	return archive.Close()
 }

@@ -47,7 +47,7 @@ func New(state string) *Mirror {
 	return &Mirror{repo: git.Repository{Dir: filepath.Join(state, layout.MirrorName)}, work: filepath.Join(state, "quarantine")}
 }
 
-// Exists reports whether a Sync has ever begun.
+// Exists reports whether the repository has been downloaded.
 func (m *Mirror) Exists() bool {
 	_, err := os.Stat(m.repo.Dir)
 	return !errors.Is(err, fs.ErrNotExist)
@@ -65,8 +65,14 @@ func (m *Mirror) Sync(ctx context.Context, remote Remote, advertised wire.Refs) 
 }
 
 func (m *Mirror) sync(ctx context.Context, remote Remote, advertised wire.Refs) (wire.Refs, error) {
+	if !m.Exists() {
+		if err := m.download(ctx, remote); err != nil {
+			return nil, err
+		}
+		return m.Refs(ctx)
+	}
 	if !m.sound {
-		if err := m.repair(ctx); err != nil {
+		if err := m.repair(); err != nil {
 			return nil, fmt.Errorf("prepare the mirror: %w", err)
 		}
 	}
@@ -83,19 +89,40 @@ func (m *Mirror) sync(ctx context.Context, remote Remote, advertised wire.Refs) 
 	return m.Refs(ctx)
 }
 
+// download makes the mirror. A clone takes less time than a fetch, which walks all that it has just indexed.
+func (m *Mirror) download(ctx context.Context, remote Remote) error {
+	fresh := &Mirror{repo: git.Repository{Dir: m.repo.Dir + ".new"}}
+	if err := os.RemoveAll(fresh.repo.Dir); err != nil {
+		return err
+	}
+	if err := fresh.transfer(ctx, remote, "clone", "--quiet", "--bare", "--no-local", "--template=", "--end-of-options", remote.URL, fresh.repo.Dir); err != nil {
+		return err
+	}
+	born := []byte(time.Now().Format(time.RFC3339))
+	if err := errors.Join(fresh.noteFirstTips(ctx), os.WriteFile(filepath.Join(fresh.repo.Dir, layout.ShareableName), born, 0o600)); err != nil {
+		return err
+	}
+	return os.Rename(fresh.repo.Dir, m.repo.Dir)
+}
+
 func (m *Mirror) fetch(ctx context.Context, remote Remote, refspecs ...string) error {
+	return m.transfer(ctx, remote, append([]string{"fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head",
+		"--no-recurse-submodules", "--update-shallow", "--end-of-options", remote.URL}, refspecs...)...)
+}
+
+// transfer runs a command that reads from remote.
+func (m *Mirror) transfer(ctx context.Context, remote Remote, args ...string) error {
 	fetcher := m.repo
 	fetcher.Settings = append(slices.Clone(remote.Settings), git.Setting{Key: "fetch.unpackLimit", Value: "1"},
 		git.Setting{Key: "pack.threads", Value: "2"}, git.Setting{Key: "core.deltaBaseCacheLimit", Value: "96m"}) // A new sandbox waits for it.
 	if remote.Roots != "" {
-		roots := filepath.Join(m.repo.Dir, "roots.pem")
+		roots := filepath.Join(filepath.Dir(m.repo.Dir), "roots.pem")
 		if err := os.WriteFile(roots, []byte(remote.Roots), 0o600); err != nil {
 			return err
 		}
 		fetcher = fetcher.With("GIT_SSL_CAINFO=" + roots)
 	}
-	_, err := fetcher.Output(ctx, nil, append([]string{"fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head",
-		"--no-recurse-submodules", "--update-shallow", "--end-of-options", remote.URL}, refspecs...)...)
+	_, err := fetcher.Output(ctx, nil, args...)
 	return err
 }
 
@@ -119,21 +146,8 @@ func (m *Mirror) list(ctx context.Context, prefixes ...string) (wire.Refs, error
 	return refs, nil
 }
 
-// repair makes the repository if there is none, and removes the locks and temporary files of killed commands.
-func (m *Mirror) repair(ctx context.Context) error {
-	if !m.Exists() {
-		fresh := git.Repository{Dir: m.repo.Dir + ".new"}
-		if err := errors.Join(os.RemoveAll(fresh.Dir), os.MkdirAll(fresh.Dir, 0o700)); err != nil {
-			return err
-		}
-		if _, err := fresh.Output(ctx, nil, "init", "--quiet", "--bare", "--template="); err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(fresh.Dir, layout.ShareableName), []byte(time.Now().Format(time.RFC3339)), 0o600); err != nil {
-			return err
-		}
-		return os.Rename(fresh.Dir, m.repo.Dir)
-	}
+// repair removes the locks and temporary files of killed commands.
+func (m *Mirror) repair() error {
 	return filepath.WalkDir(m.repo.Dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && m.isLeftover(path) {
 			return os.Remove(path)
@@ -163,7 +177,7 @@ func (m *Mirror) DiscardIfDamaged(ctx context.Context) bool {
 		_, err = m.Refs(ctx)
 	}
 	const fatal = 128 // Not a kill, which says nothing about the mirror.
-	if !git.ExitedWith(err, fatal) {
+	if !git.ExitedWith(err, fatal) || !m.Exists() {
 		return false
 	}
 	m.sound = false

@@ -26,8 +26,9 @@ func (p *Pusher) ServeClone(c answer.Call) {
 		c.W.WriteHeader(http.StatusNoContent)
 		return
 	}
+	head, _ := p.Forge.Head(c.R.Context())                                         // Without it, the agent asks by itself.
 	_ = http.NewResponseController(c.W).SetWriteDeadline(time.Now().Add(deadline)) // Every real connection has deadlines.
-	if err := p.Store.mirror.WriteClone(c.W, refs); err != nil {
+	if err := p.Store.mirror.WriteClone(c.W, refs, head.Branch); err != nil {
 		slog.Error("hand over the mirror", "error", err)
 		panic(http.ErrAbortHandler)
 	}

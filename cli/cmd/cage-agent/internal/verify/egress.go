@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"cage.dev/cage/api/credential"
-
 	"cage.dev/cage/api/agentcmd"
 	"cage.dev/cage/api/canary"
 	"cage.dev/cage/api/policy"
@@ -94,8 +92,7 @@ func (s Sandbox) modeHolds(ctx context.Context) (string, error) {
 	const proved = "an unlisted host gets neither a POST nor a read that carries 9 KiB"
 	model := s.ModelURL
 	if s.Profile != nil && s.Profile.Model != "" {
-		maker, _ := credential.BuiltIn(s.Profile.Model, "")
-		model = cmp.Or(model, "https://"+maker.Hosts[0])
+		model = cmp.Or(model, "https://"+policy.Provider(s.Profile.Model).Host())
 	}
 	if model == "" {
 		return proved, nil

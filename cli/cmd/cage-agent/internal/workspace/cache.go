@@ -44,7 +44,7 @@ func Adopt(ctx context.Context, dir string, src Source, inputs []string, keep fu
 			return false, err
 		}
 	}
-	if err := checkOut(ctx, tree, src); err != nil {
+	if err := checkOut(ctx, tree, src, false); err != nil {
 		return false, err
 	}
 	differs := func(commit string) bool {

@@ -69,10 +69,13 @@ func Clone(ctx context.Context, dir string, src Source) error {
 	if err := takePacks(ctx, gitDir, src, &stored); err != nil {
 		return fmt.Errorf("%w: %w", ErrFetch, err)
 	}
-	if _, err := tree.Run(ctx, "fetch", "--quiet", "--tags", "--force", "--update-shallow", "origin"); err != nil {
-		return fmt.Errorf("%w: %w", ErrFetch, err)
+	current := exists(gitDir, "refs/remotes/origin/HEAD") // The dispatcher sends it last, and has only just asked the git host.
+	if !current {
+		if _, err := tree.Run(ctx, "fetch", "--quiet", "--tags", "--force", "--update-shallow", "origin"); err != nil {
+			return fmt.Errorf("%w: %w", ErrFetch, err)
+		}
 	}
-	if err := errors.Join(checkOut(ctx, tree, src), stored.Wait()); err != nil {
+	if err := errors.Join(checkOut(ctx, tree, src, current), stored.Wait()); err != nil {
 		return err
 	}
 	return os.Remove(filepath.Join(gitDir, unfinished))
@@ -95,7 +98,7 @@ func restart(gitDir string) error {
 	return err
 }
 
-func checkOut(ctx context.Context, tree gitrun.Tree, src Source) error {
+func checkOut(ctx context.Context, tree gitrun.Tree, src Source, knowsHead bool) error {
 	const remote = "refs/remotes/origin/"
 	branches, err := tree.Lines(ctx, "for-each-ref", "--count=1", remote)
 	if err != nil {
@@ -104,7 +107,10 @@ func checkOut(ctx context.Context, tree gitrun.Tree, src Source) error {
 	if len(branches) == 0 && src.Base == "" {
 		return nil // An empty repository: the branch is born with its first commit.
 	}
-	_, headErr := tree.Run(ctx, "remote", "set-head", "origin", "--auto")
+	var headErr error
+	if !knowsHead {
+		_, headErr = tree.Run(ctx, "remote", "set-head", "origin", "--auto")
+	}
 
 	if err := addUpstream(ctx, tree, src.Upstream); err != nil {
 		return err

@@ -7,14 +7,15 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path"
 
 	"golang.org/x/sync/errgroup"
 
 	"cage.dev/cage/api/policy"
 )
 
-// takePacks fills a new .git from the dispatcher's mirror, if that has something to give. A fetch then brings only what
-// is newer. stored ends once the files would survive a power cut.
+// takePacks fills a new .git from the dispatcher's mirror, if that has something to give.
+// stored ends once the files would survive a power cut.
 func takePacks(ctx context.Context, gitDir string, src Source, stored *errgroup.Group) error {
 	if src.Transport == nil {
 		return nil
@@ -43,6 +44,9 @@ func takePacks(ctx context.Context, gitDir string, src Source, stored *errgroup.
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
+			return err
+		}
+		if err := root.MkdirAll(path.Dir(entry.Name), 0o755); err != nil {
 			return err
 		}
 		file, err := root.Create(entry.Name)
