@@ -5,7 +5,6 @@ package main
 import (
 	"bytes"
 	"crypto/sha256"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -66,7 +65,7 @@ func (h *hog) detect(text []byte) []inspect.Hit {
 	}
 	done := map[reading]bool{}
 	for _, decoder := range h.decoders {
-		if _, slow := decoder.(*decoders.EscapedUnicode); slow && !hasEscapes(text) {
+		if !mayDecode(decoder, text) {
 			continue
 		}
 		chunk := decoder.FromChunk(&sources.Chunk{Data: bytes.Clone(text)})
@@ -82,18 +81,6 @@ func (h *hog) detect(text []byte) []inspect.Hit {
 		}
 	}
 	return hits
-}
-
-var afterBackslash = regexp.MustCompile(`^([uU]|x\{|[[:xdigit:]]{1,6}(\s|$))`)
-
-// hasEscapes spares most text a decoder that would take as long as all the detectors to find nothing.
-func hasEscapes(text []byte) bool {
-	for _, rest := range bytes.Split(text, []byte(`\`))[1:] {
-		if afterBackslash.Match(rest[:min(len(rest), 8)]) {
-			return true
-		}
-	}
-	return slices.ContainsFunc([]string{"&#x", "%u", "U+"}, func(start string) bool { return bytes.Contains(text, []byte(start)) })
 }
 
 // runDetector reports data itself if the detector fails on it. That refuses the

@@ -16,25 +16,29 @@ import (
 	"github.com/trufflesecurity/trufflehog/v3/pkg/sources"
 )
 
-func TestNoEscapeIsSkipped(t *testing.T) {
-	pieces := []string{`\`, "u", "U", "x", "X", "+", "%", "&#", "{", "}", ";", " ", "0", "41", "0041", "004a"}
-	random, decoded, skipped := rand.New(rand.NewPCG(1, 2)), 0, 0
-	for range 100_000 {
-		var text []byte
-		for range 5 {
-			text = append(text, pieces[random.IntN(len(pieces))]...)
+func TestNoDecoderIsSkippedWhereItHasWork(t *testing.T) {
+	for decoder, pieces := range map[decoders.Decoder][]string{
+		new(decoders.EscapedUnicode): {`\`, "u", "U", "x", "X", "+", "%", "&#", "{", "}", ";", " ", "0", "41", "0041", "004a"},
+		new(decoders.Base64):         {"YWJj", "YWJjZGVmZ2hp", "Pz8/fn5+Pz8_fn5-", "YQ", "=", "-", "z", " ", ".", "@", "é"},
+	} {
+		random, decoded, skipped := rand.New(rand.NewPCG(1, 2)), 0, 0
+		for range 50_000 {
+			var text []byte
+			for range 5 {
+				text = append(text, pieces[random.IntN(len(pieces))]...)
+			}
+			switch decodes := decoder.FromChunk(&sources.Chunk{Data: bytes.Clone(text)}) != nil; {
+			case decodes && !mayDecode(decoder, text):
+				t.Fatalf("%s: %q is skipped", decoder.Type(), text)
+			case decodes:
+				decoded++
+			case !mayDecode(decoder, text):
+				skipped++
+			}
 		}
-		switch decodes := new(decoders.EscapedUnicode).FromChunk(&sources.Chunk{Data: text}) != nil; {
-		case decodes && !hasEscapes(text):
-			t.Fatalf("%q is skipped", text)
-		case decodes:
-			decoded++
-		case !hasEscapes(text):
-			skipped++
+		if decoded == 0 || skipped == 0 {
+			t.Errorf("%s: %d texts were decoded and %d skipped", decoder.Type(), decoded, skipped)
 		}
-	}
-	if decoded == 0 || skipped == 0 {
-		t.Errorf("%d texts were decoded and %d skipped", decoded, skipped)
 	}
 }
 

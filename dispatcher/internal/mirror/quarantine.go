@@ -150,7 +150,7 @@ func (q *Quarantine) Pack(ctx context.Context, objects []Object) (string, error)
 		fmt.Fprintf(&list, "%s %s\n", o.ID, o.Path[max(len(o.Path)-64, 0):]) // The path's end groups similar files.
 	}
 	stem := filepath.Join(q.mirror.work, "pack")
-	name, err := q.repo.Output(ctx, strings.NewReader(list.String()), "pack-objects", "--quiet", "--no-reuse-object", "--end-of-options", stem)
+	name, err := q.repo.Output(ctx, strings.NewReader(list.String()), "pack-objects", "--quiet", "--no-reuse-object", "--window=4", "--end-of-options", stem)
 	return stem + "-" + strings.TrimSpace(name) + ".pack", err
 }
 
