@@ -54,7 +54,7 @@ func (p *Pods) generated(ctx context.Context, row string, assets int) error {
 		return fmt.Errorf("generate a repository: %w", err)
 	}
 	p.report(shown(row+": size (MB)", size))
-	all := make(rounds, 3)
+	all := make(rounds, 5)
 	for t.number = range all {
 		t.round = round{}
 		steps := []func(context.Context) error{t.unguarded, t.guarded}

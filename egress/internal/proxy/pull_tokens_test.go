@@ -48,8 +48,10 @@ func TestARegistrysTokenForACredentialStaysOutside(t *testing.T) {
 		if got := w.do(client, w.get("https://registry.test/token", "Authorization", placeholder, "Range", "bytes=1-")); strings.Contains(got.body, issued) {
 			w.Error("a part of the reply brought the token in")
 		}
-		if got := w.do(client, w.get("https://registry.test/token/x/..", "Authorization", placeholder)); got.StatusCode != http.StatusOK || strings.Contains(got.body, issued) {
-			w.Errorf("a path that climbs back gave status %d, %s", got.StatusCode, got.body)
+		for _, path := range []string{"/token/x/..", "/proxy_auth", "/login?scope=repository%3Aacme%2Fapp%3Apull"} {
+			if got := w.do(client, w.get("https://registry.test"+path, "Authorization", placeholder)); got.StatusCode != http.StatusOK || strings.Contains(got.body, issued) {
+				w.Errorf("%s gave status %d, %s", path, got.StatusCode, got.body)
+			}
 		}
 	}, withEngine, withToken(rand.Text()))
 }

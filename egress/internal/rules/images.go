@@ -2,6 +2,7 @@ package rules
 
 import (
 	"slices"
+	"strings"
 
 	"cage.dev/cage/api/policy"
 )
@@ -13,10 +14,12 @@ func changesImages(r Request) bool {
 }
 
 // AsksForToken reports whether r may ask a registry for the short-lived token that a pull carries.
+// Each registry picks its own path for that, but a client names the repository in the same way for all.
 func AsksForToken(p *policy.Egress, r Request) bool {
 	if !p.Engine {
 		return false
 	}
 	segments, climbs := looseSegments(r.Path)
-	return climbs || len(segments) > 0 && slices.Contains([]string{"token", "auth"}, segments[len(segments)-1])
+	path := strings.Join(segments, "/")
+	return climbs || strings.HasSuffix(path, "token") || strings.HasSuffix(path, "auth") || strings.Contains(unescape(r.Query), "scope=repository:")
 }
