@@ -93,14 +93,17 @@ type round map[string]float64
 
 type rounds []round
 
-// race measures each contender once a round, and starts each round one further
-// on, so that noise and the order fall on all alike. It reports the medians.
-func race(report Report, row, unit string, count int, contenders []contender) (rounds, error) {
+// race lets each contender take that many turns in each of count rounds, and starts each turn one further on,
+// so that noise and the order fall on all alike. A round has the mean of its turns. It reports the medians.
+func race(report Report, row, unit string, count, turns int, contenders []contender) (rounds, error) {
 	all := make(rounds, count)
-	for n := range all {
-		all[n] = round{}
+	for turn := range count * turns {
+		n := turn / turns
+		if all[n] == nil {
+			all[n] = round{}
+		}
 		for i := range contenders {
-			c := contenders[(n+i)%len(contenders)]
+			c := contenders[(turn+i)%len(contenders)]
 			if c.slow && n%3 != 0 {
 				continue
 			}
@@ -108,7 +111,7 @@ func race(report Report, row, unit string, count int, contenders []contender) (r
 			if err != nil {
 				return nil, fmt.Errorf("%s, %s: %w", row, c.name, err)
 			}
-			all[n][c.name] = value
+			all[n][c.name] += value / float64(turns)
 		}
 	}
 	for _, c := range contenders {

@@ -61,7 +61,7 @@ func TestARaceTakesTurnsAndMedians(t *testing.T) {
 		}, slow}
 	}
 	var reported []Figure
-	got, err := race(func(f Figure) { reported = append(reported, f) }, "row", "ms", 4,
+	got, err := race(func(f Figure) { reported = append(reported, f) }, "row", "ms", 4, 1,
 		[]contender{player("a", false, 900, 1, 4, 2), player("b", false, 6, 6, 6, 6), player("c", true, 10, 20)})
 	if err != nil || order != "abc"+"ba"+"ab"+"abc" {
 		t.Errorf("order %s, %v", order, err)
@@ -72,6 +72,11 @@ func TestARaceTakesTurnsAndMedians(t *testing.T) {
 	want := []Figure{spread("row: a (ms)", 1, 3, 900), spread("row: b (ms)", 6, 6, 6), spread("row: c (ms)", 10, 15, 20), spread("row: a / c", 0.1, 45.05, 90)}
 	if diff := cmp.Diff(want, append(reported, got.ratio("row", "a", "c"))); diff != "" {
 		t.Error(diff)
+	}
+	order = ""
+	got, err = race(func(Figure) {}, "row", "ms", 1, 2, []contender{player("a", false, 1, 3), player("b", false, 4, 8)})
+	if diff := cmp.Diff(rounds{{"a": 2, "b": 6}}, got); diff != "" || err != nil || order != "ab"+"ba" {
+		t.Errorf("with two turns: order %s, %v, %s", order, err, diff)
 	}
 }
 
@@ -100,7 +105,7 @@ func TestASampleMatchesItsExpression(t *testing.T) {
 
 func TestAFailedRequestGivesNoFigure(t *testing.T) {
 	refused := errors.New("refused")
-	_, err := race(func(f Figure) { t.Errorf("reported %v", f) }, "row", "ms", 3, []contender{{name: "a", measure: func() (float64, error) { return 1, refused }}})
+	_, err := race(func(f Figure) { t.Errorf("reported %v", f) }, "row", "ms", 3, 1, []contender{{name: "a", measure: func() (float64, error) { return 1, refused }}})
 	if !errors.Is(err, refused) {
 		t.Errorf("got %v", err)
 	}

@@ -178,7 +178,7 @@ func (p *Pods) Start(ctx context.Context) error {
 	if _, err := p.cage(ctx, s, "stop"); errors.Join(createErr, err) != nil {
 		return errors.Join(createErr, err)
 	}
-	m, err := race(p.report, "start", "s", 7, []contender{p.bareStart(ctx), {name: cage, measure: func() (float64, error) {
+	m, err := race(p.report, "start", "s", 7, 1, []contender{p.bareStart(ctx), {name: cage, measure: func() (float64, error) {
 		seconds, err := p.timed(ctx, s, "start")
 		control := p.refusesKey(ctx, s)
 		_, stopErr := p.cage(ctx, s, "stop")
@@ -196,7 +196,7 @@ func (p *Pods) Start(ctx context.Context) error {
 func (p *Pods) Create(ctx context.Context) error {
 	const row = "create"
 	count := 0
-	m, err := race(p.report, row, "s", 7, []contender{
+	m, err := race(p.report, row, "s", 7, 1, []contender{
 		p.bareStart(ctx),
 		{name: cage, measure: func() (float64, error) {
 			count++

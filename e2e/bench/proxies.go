@@ -13,11 +13,14 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// turns are short, since the speed of a shared machine drifts within a second.
+const turns = 6
+
 // Requests measures small requests a second, over 16 connections.
 func (l *Lab) Requests(ctx context.Context) error {
 	const row = "requests"
 	m, err := l.compare(ctx, row, "per second", 21, func(p peer) (float64, error) {
-		return load(ctx, 400*time.Millisecond, p.small)
+		return load(ctx, 100*time.Millisecond, p.small)
 	})
 	if err == nil {
 		l.report(m.ratio(row, cage, bareGoproxy).atLeast(0.85))
@@ -26,9 +29,9 @@ func (l *Lab) Requests(ctx context.Context) error {
 	return err
 }
 
-// Download measures a download of 256 MB.
+// Download measures downloads of 64 MB.
 func (l *Lab) Download(ctx context.Context) error {
-	const row, megabytes = "download", 256
+	const row, megabytes = "download", 64
 	want := newUpload(l.origin.block, megabytes)
 	m, err := l.compare(ctx, row, "MB/s", 15, func(p peer) (float64, error) {
 		seconds, err := timed(func() error { return p.download(ctx, want) })
@@ -53,7 +56,7 @@ func (l *Lab) ModelCall(ctx context.Context) error {
 	}{{"model-call, resent", call[len(call)-newEnd:], true}, {"model-call, all new", call, false}} {
 		m, err := l.compare(ctx, kind.row, "ms", 21, func(p peer) (float64, error) {
 			var latencies []float64
-			for range 25 {
+			for range 7 {
 				renewIDs(kind.fresh)
 				body := newUpload(call, 1)
 				seconds, err := timed(func() error { return p.post(ctx, modelHost, body) })
@@ -91,7 +94,7 @@ func (l *Lab) compare(ctx context.Context, row, unit string, count int, measure 
 			slow := p.name == mitmproxy || p.name == squid && row == "download"
 			contenders = append(contenders, contender{p.name, func() (float64, error) { return measure(p) }, slow})
 		}
-		m, err = race(l.report, row, unit, count, contenders)
+		m, err = race(l.report, row, unit, count, turns, contenders)
 		return err
 	})
 	return m, err

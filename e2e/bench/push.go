@@ -63,7 +63,7 @@ func (p *Pods) Push(ctx context.Context) error {
 			return err
 		}
 	}
-	m, err := race(p.report, row, "ms", 15, []contender{
+	m, err := race(p.report, row, "ms", 15, 1, []contender{
 		{name: coldStart, slow: true, measure: func() (float64, error) {
 			// With no input it ends as soon as it is ready to scan.
 			seconds, err := timed(func() error {
