@@ -40,12 +40,15 @@ type format struct {
 }
 
 func formats() []format {
+	always := func([]byte, int) bool { return true }
 	all := []format{
 		{gzipMagic, startsGzip, openGzip, 0},
 		{"\x28\xb5\x2f\xfd", startsZstd, openZstd, 0},
 		{"PK\x03\x04", startsZipEntry, openZipEntry, 0},
-		{"BZh", startsBzip2, openBzip2, 0},
-		{"\xfd7zXZ\x00", func([]byte, int) bool { return true }, openXZ, 16 << 10},
+		{"\xfd7zXZ\x00", always, openXZ, 16 << 10},
+	}
+	for _, level := range "123456789" { // Its first three letters alone turn up in any long stretch of base64.
+		all = append(all, format{"BZh" + string(level) + "1AY&SY", always, openBzip2, 0})
 	}
 	for _, magic := range []string{"\x78\x01", "\x78\x5e", "\x78\x9c", "\x78\xda"} {
 		all = append(all, format{magic, startsZlib, openZlib, 0})
@@ -63,10 +66,6 @@ func startsZstd(data []byte, at int) bool {
 	var h zstd.Header
 	return h.Decode(data[at:]) == nil && h.DictionaryID == 0 && h.WindowSize <= maxWindow && h.FrameContentSize < 1<<40 &&
 		h.FirstBlock.OK && h.FirstBlock.CompressedSize <= maxBlock && h.FirstBlock.DecompressedSize <= maxBlock
-}
-
-func startsBzip2(data []byte, at int) bool {
-	return at+4 < len(data) && bytes.HasPrefix(data[at+4:], []byte("1AY&SY"))
 }
 
 // startsZlib wants the start of a value or of a part, since two bytes of magic turn up everywhere.

@@ -254,6 +254,9 @@ func TestEachKeyIsFoundBetweenBarriersAtASectionsEnd(t *testing.T) {
 func TestAResentBodyIsSearchedWhereverItChanged(t *testing.T) {
 	s, r := newScanner(t, Options{}), seeded(26)
 	call := code(r, 250_000)[:windowStep+2*windowOverlap]
+	for at := 0; at+sectionSize < len(call); at += 4 * sectionSize {
+		copy(call[at:], " BZh ") // Any long signature has the letters that start bzip2.
+	}
 	scan := func(data []byte) []Finding {
 		return must(s.Stream(t.Context(), bytes.NewReader(data), Body{Resent: true}))
 	}
