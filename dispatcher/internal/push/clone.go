@@ -16,6 +16,11 @@ func (p *Pusher) ServeClone(c answer.Call) {
 	if !c.Allow(rules.OwnRepo) {
 		return
 	}
+	head, err := p.Forge.Head(c.R.Context()) // It fails for SHA-256, whose packs a new workspace could not read.
+	if err != nil {
+		c.W.WriteHeader(http.StatusNoContent)
+		return
+	}
 	release, err := p.Store.acquire(c.R.Context())
 	if err != nil {
 		return // The agent has gone.
@@ -26,7 +31,6 @@ func (p *Pusher) ServeClone(c answer.Call) {
 		c.W.WriteHeader(http.StatusNoContent)
 		return
 	}
-	head, _ := p.Forge.Head(c.R.Context())                                         // Without it, the agent asks by itself.
 	_ = http.NewResponseController(c.W).SetWriteDeadline(time.Now().Add(deadline)) // Every real connection has deadlines.
 	if err := p.Store.mirror.WriteClone(c.W, refs, head.Branch); err != nil {
 		slog.Error("hand over the mirror", "error", err)

@@ -20,7 +20,7 @@ func TestAWorkspaceStartsFromTheMirror(t *testing.T) {
 	untar.Stdin = strings.NewReader(s.send(http.MethodGet, s.policy.Repo.CloneURL()+policy.CloneEndpoint, "").body)
 	check(t, untar.Run())
 	check(t, exec.Command("chmod", "-R", "u+r", a.dir).Run())
-	if a.git("fsck", "--full"); a.git("rev-parse", "origin/main") != tip {
+	if a.git("fsck", "--full"); a.git("rev-parse", "origin/main") != tip || a.git("symbolic-ref", "refs/remotes/origin/HEAD") != "refs/remotes/origin/main" {
 		t.Errorf("the refs are:\n%s", a.git("for-each-ref"))
 	}
 
