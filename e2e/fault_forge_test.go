@@ -106,7 +106,7 @@ func TestFaultOfTheForgeAtTheFirstClone(t *testing.T) {
 	slow(t)
 	b := newRepo(t)
 	broken := midClone()
-	broken.Drop, broken.Limit = true, firstFetches
+	broken.Drop, broken.Limit = true, 1
 	var victims []*victim
 	var obstacles []obstacle
 	for _, o := range outages() {
@@ -135,10 +135,10 @@ func TestFaultOfAForgeThatNeverAnswers(t *testing.T) {
 	pushing := newBox(t).asVictim()
 	cloning := pushing.anotherRepo().asVictim()
 	push, clone := beforePush(), midClone()
-	push.Limit, clone.Limit = 1, firstFetches
+	push.Limit, clone.Limit = 1, 1
 	hungPush, hungClone := pushing.obstruct(push), cloning.obstruct(clone)
 	cloning.apply()
-	hungClone.await(firstFetches)
+	hungClone.await(1)
 	pushing.work()
 	pushing.startPush()
 	hungPush.await(1)

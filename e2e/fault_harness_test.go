@@ -219,9 +219,6 @@ func midClone() world.Obstacle {
 	return world.Obstacle{PathPrefix: "/git-upload-pack", Mentions: "command=fetch", Midway: true}
 }
 
-// firstFetches is how many fetches a new sandbox starts: the agent's clone, and the dispatcher's mirror.
-const firstFetches = 2
-
 // leakOnce is a script that sends $M to the simulated internet in four ways that the firewall must stop. It starts no process.
 func (b box) leakOnce() string {
 	return fmt.Sprintf(`{

@@ -79,7 +79,7 @@ func (blow blow) deal(b box, all []*victim) {
 	}
 	push.await(1)
 	answer.await(1)
-	clone.await(firstFetches)
+	clone.await(1)
 	cloning.head, cloning.note = cloning.main, ""
 	cloning.eventually(func() error { // Until the kubelet has reported the container.
 		return cloning.kubectl("exec", cloning.name(), "-c", layout.AgentContainer, "--", "bash", "-c", cloning.leaking()).Err()
