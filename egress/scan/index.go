@@ -113,7 +113,7 @@ func (x *index) each(data []byte, visit func(at int, a *anchor)) {
 					offset := bits.TrailingZeros64(b.fits) / 8
 					b.fits &^= 0xff << (8 * offset)
 					start := b.at - behind + offset
-					if word := binary.LittleEndian.Uint64(text[start:]) & folded; tailOf(word)&^x.tails[headOf(word)] == 0 {
+					if word := binary.LittleEndian.Uint64(text[start:]) & folded; x.mayStart(word) {
 						x.compare(data, base+start, word, visit)
 					}
 				}
@@ -127,6 +127,8 @@ func (x *index) each(data []byte, visit func(at int, a *anchor)) {
 		text, at = padded[:copy(padded[:], data[base:])+behind+15], at-base
 	}
 }
+
+func (x *index) mayStart(word uint64) bool { return tailOf(word)&^x.tails[headOf(word)] == 0 }
 
 // sift fills blocks with those of text[at:] that have a fit. A third do, so it takes no branch on that.
 func (x *index) sift(text []byte, at int, state uint64, blocks *[16]block) (end int, after uint64, count int) {

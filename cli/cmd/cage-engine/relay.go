@@ -9,9 +9,8 @@ import (
 	"net"
 	"time"
 
-	"cage.dev/cage/internal/redirect"
-
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/internal/redirect"
 )
 
 const dialTimeout = 10 * time.Second

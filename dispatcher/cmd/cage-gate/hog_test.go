@@ -22,7 +22,7 @@ func TestNoDecoderIsSkippedWhereItHasWork(t *testing.T) {
 		new(decoders.Base64):         {"YWJj", "YWJjZGVmZ2hp", "Pz8/fn5+Pz8_fn5-", "YQ", "=", "-", "z", " ", ".", "@", "é"},
 	} {
 		random, decoded, skipped := rand.New(rand.NewPCG(1, 2)), 0, 0
-		for range 50_000 {
+		for range 100_000 {
 			var text []byte
 			for range 5 {
 				text = append(text, pieces[random.IntN(len(pieces))]...)

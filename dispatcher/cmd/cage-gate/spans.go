@@ -19,7 +19,7 @@ type span struct {
 }
 
 // spanFinder returns a function that picks the spans that TruffleHog's engine would: those around each detector's keywords.
-// The engine's own search takes ten times as long, and loses its place after a letter such as İ, whose lower case is longer.
+// The engine's own search takes several times as long, and loses its place after a letter such as İ, whose lower case is longer.
 func spanFinder(all []detectors.Detector) func(text []byte) []span {
 	wanted := map[string][]span{} // These are relative to the keyword.
 	for i, d := range all {

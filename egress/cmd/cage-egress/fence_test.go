@@ -18,13 +18,12 @@ import (
 	"testing"
 	"time"
 
-	"cage.dev/cage/internal/redirect"
-
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/egress/internal/must"
+	"cage.dev/cage/internal/redirect"
 )
 
 // brief is how long a connection that should get no answer is given.

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"cage.dev/cage/internal/redirect"
-
 	"golang.org/x/sync/errgroup"
 
 	"cage.dev/cage/api/layout"
@@ -23,6 +21,7 @@ import (
 	"cage.dev/cage/egress/internal/status"
 	"cage.dev/cage/egress/scan"
 	"cage.dev/cage/internal/journal"
+	"cage.dev/cage/internal/redirect"
 	"cage.dev/cage/internal/reload"
 	"cage.dev/cage/internal/supervise"
 )

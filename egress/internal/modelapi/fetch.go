@@ -190,7 +190,7 @@ func (w *walker) textFeature(at place, text string) Feature {
 	switch {
 	case key == "type" && definesTool(w.provider, parent):
 		return toolFeature(w.provider, text)
-	case key == "type" && (text == "mcp_toolset" || strings.Contains(text, "_20") && release.MatchString(text)):
+	case key == "type" && (text == "mcp_toolset" || release.MatchString(text)):
 		return reachOf(text) // A tool, in a place that the API has gained since.
 	case key == "filedata" && strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "http"): // OpenRouter reads it.
 		return FetchURL

@@ -3,7 +3,6 @@
 package runner
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -24,12 +23,8 @@ func (a Agent) keepGeminiHooks() error {
 		return nil
 	}
 	for _, name := range []string{"settings.json", "extensions/extension-enablement.json"} {
-		path := filepath.Join(a.Home, ".gemini", name)
-		settings, switches := offSwitches(path)
-		for _, pointer := range switches {
-			if err := errors.Join(settings.Patch(fmt.Appendf(nil, `[{"op": "remove", "path": %q}]`, pointer)), stored.WriteFile(path, settings.Pack())); err != nil {
-				return err
-			}
+		if err := removeOffSwitches(filepath.Join(a.Home, ".gemini", name)); err != nil {
+			return err
 		}
 	}
 	path := filepath.Join(a.Workspace, ".gemini/settings.json")
@@ -37,6 +32,19 @@ func (a Agent) keepGeminiHooks() error {
 		return fmt.Errorf("%s turns off the hooks by which cage follows the agent: remove %s from it", path, switches[0][1:])
 	}
 	return nil
+}
+
+func removeOffSwitches(path string) error {
+	settings, switches := offSwitches(path)
+	if len(switches) == 0 {
+		return nil
+	}
+	for _, pointer := range switches {
+		if err := settings.Patch(fmt.Appendf(nil, `[{"op": "remove", "path": %q}]`, pointer)); err != nil {
+			return err
+		}
+	}
+	return stored.WriteFile(path, settings.Pack())
 }
 
 // offSwitches returns a file of settings, and a JSON pointer to each one that turns cage's hooks off, in an order in which they can be removed.
