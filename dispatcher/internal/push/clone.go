@@ -2,11 +2,14 @@ package push
 
 import (
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"cage.dev/cage/dispatcher/internal/answer"
 	"cage.dev/cage/dispatcher/internal/rules"
+	"cage.dev/cage/dispatcher/internal/wire"
 )
 
 // ServeClone gives a new workspace the mirror's packs, so that the repository is downloaded and indexed once.
@@ -16,7 +19,8 @@ func (p *Pusher) ServeClone(c answer.Call) {
 	if !c.Allow(rules.OwnRepo) {
 		return
 	}
-	head, err := p.Forge.Head(c.R.Context()) // It fails for SHA-256, whose packs a new workspace could not read.
+	downloading := !p.Store.mirror.Exists()
+	head, err := p.Forge.Head(c.R.Context())
 	if err != nil {
 		c.W.WriteHeader(http.StatusNoContent)
 		return
@@ -26,8 +30,12 @@ func (p *Pusher) ServeClone(c answer.Call) {
 		return // The agent has gone.
 	}
 	defer release()
-	refs, err := p.Store.sync(p.Forge, nil)
-	if err != nil || p.Store.mirror.Shallow() {
+	var current wire.Refs
+	if downloading && p.Store.mirror.Exists() { // It has only just come from the git host.
+		current, _ = p.Store.mirror.Refs(c.R.Context()) // Without them, it is fetched.
+	}
+	refs, err := p.Store.sync(p.Forge, current)
+	if err != nil || p.Store.mirror.Shallow() || !inSHA1(refs) {
 		c.W.WriteHeader(http.StatusNoContent)
 		return
 	}
@@ -36,4 +44,9 @@ func (p *Pusher) ServeClone(c answer.Call) {
 		slog.Error("hand over the mirror", "error", err)
 		panic(http.ErrAbortHandler)
 	}
+}
+
+// inSHA1 reports whether a new workspace can read what refs name.
+func inSHA1(refs wire.Refs) bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(refs)), func(tip wire.ID) bool { return len(tip) != len(wire.Zero) })
 }
