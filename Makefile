@@ -7,7 +7,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,CAGE_HOME,XDG_STATE_HOME,http_proxy,https_proxy,no_proxy,npm_config_registry)
-IMAGE_PROGRAMS := ./controllers/cmd/... ./egress/cmd/... ./dispatcher/cmd/... ./cli/cmd/cage-agent ./cli/cmd/cage-engine ./cli/cmd/cage-guest ./cli/cmd/cage-pause
+IMAGE_PROGRAMS := ./controllers/cmd/... ./egress/cmd/... ./dispatcher/cmd/... ./cli/cmd/cage-agent ./cli/cmd/cage-engine ./cli/cmd/cage-guest ./cli/cmd/cage-pause ./internal/supervise/cage-keeper
 # The commit whose stored formats every later one must open.
 RELEASED := 2228911
 PREFIX ?= $(if $(SUDO),$(HOME)/.local,/usr/local)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -25,6 +26,7 @@ import (
 	"cage.dev/cage/e2e/rig"
 	"cage.dev/cage/e2e/world"
 	"cage.dev/cage/e2e/world/record"
+	"cage.dev/cage/internal/supervise"
 )
 
 // victim is a sandbox that a fault is about to strike, and what must hold of it afterwards.
@@ -153,6 +155,9 @@ func (v *victim) running(program string, first bool, args ...string) rig.Process
 	v.Helper()
 	uid := string(v.pod().UID)
 	return v.only(program, func(p rig.Process) bool {
+		if p.Program == supervise.Keeper {
+			p.Program = filepath.Base(p.Args[0])
+		}
 		return p.Program == program && p.First == first && (args == nil || slices.Equal(p.Args, args)) && strings.Contains(p.Cgroup, uid)
 	})
 }

@@ -8,7 +8,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export CGO_ENABLED=0
 
 readonly linux_programs=(./controllers/cmd/cage-operator ./egress/cmd/cage-egress ./dispatcher/cmd/cage-dispatcher
-	./dispatcher/cmd/cage-gate ./cli/cmd/cage-agent ./cli/cmd/cage-engine ./cli/cmd/cage-guest ./cli/cmd/cage-pause)
+	./dispatcher/cmd/cage-gate ./cli/cmd/cage-agent ./cli/cmd/cage-engine ./cli/cmd/cage-guest ./cli/cmd/cage-pause
+	./internal/supervise/cage-keeper)
 
 say() { printf 'dist: %s\n' "$*" >&2; }
 die() { say "error: $*" && exit 1; }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"cage.dev/cage/api/layout"
+	"cage.dev/cage/internal/supervise"
 )
 
 // Idle measures all of cage's processes in the instance's only running sandbox.
@@ -27,7 +28,7 @@ func (p *Pods) Idle(ctx context.Context) error {
 		return err
 	}
 	var total float64
-	for _, program := range []string{"cage-egress", "cage-dispatcher", filepath.Base(layout.AgentBinary)} {
+	for _, program := range []string{"cage-egress", "cage-dispatcher", supervise.Keeper, filepath.Base(layout.AgentBinary)} {
 		if sizes.programs[program] == 0 {
 			return fmt.Errorf("no process of %s was found in the sandbox", program)
 		}

@@ -2,156 +2,89 @@
 
 // Package supervise keeps a sidecar's sockets open while its worker restarts.
 //
-// The kubelet's back-off is slow, and the agent could take a port that fell
-// free. So the container's first process only holds the sockets and runs the
-// same program again as a worker, which inherits them.
+// The kubelet's back-off is slow, and the agent could take a port that fell free. So the container's first
+// process opens the sockets and becomes a small program that only holds them. That runs the first
+// program again as a worker, which inherits them.
 package supervise
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"runtime"
 	"strconv"
+	"strings"
 	"syscall"
-	"time"
-
-	"cage.dev/cage/internal/idle"
 
 	"golang.org/x/sys/unix"
 
+	"cage.dev/cage/internal/idle"
 	"cage.dev/cage/internal/spare"
 )
 
 const (
-	// socketsEnv marks the worker, and counts the sockets that it inherits.
+	// socketsEnv marks the worker, and lists the descriptors of the sockets that it inherits.
 	socketsEnv = "CAGE_WORKER_SOCKETS"
-	// firstSocket follows the three standard streams.
-	firstSocket = 3
-	// minLife is the least time between two starts, so that a worker that cannot start does not spin.
-	minLife = 250 * time.Millisecond
-	// grace is how long a worker has to end after SIGTERM.
-	grace = 10 * time.Second
 	// Each role has threads in hand for so many system calls at once.
-	workerCalls, supervisorCalls = 24, 4
+	workerCalls, keeperCalls = 24, 4
 )
 
-// Run is called by main in both roles, and returns after SIGTERM, SIGINT or the end of ctx.
+// Run is called by main in both roles.
 //
-// In the first process it calls open, once; an error from open stops the start,
-// so that is the place to check the configuration. It then restarts the worker
-// whenever that ends. It waits for every child, so the caller must start none.
+// In the first process it calls open, and then returns only with an error. An error
+// from open stops the start, so that is the place to check the configuration.
 //
 // In the worker it calls work with the same sockets in the same order, and with
-// a context that those signals end.
+// a context that SIGTERM and SIGINT end.
 func Run(ctx context.Context, open func() ([]*os.File, error), work func(ctx context.Context, sockets []*os.File) error) error {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
-	defer stop()
-	go idle.ReleaseMemory(ctx)
-	if count, isWorker := os.LookupEnv(socketsEnv); isWorker {
-		sockets, err := inherit(count)
+	list, isWorker := os.LookupEnv(socketsEnv)
+	if !isWorker {
+		sockets, err := open()
 		if err != nil {
 			return err
 		}
-		spare.Threads(workerCalls)
-		return work(ctx, sockets)
+		return becomeKeeper(sockets)
 	}
-	sockets, err := open()
+	sockets, err := inherit(list)
 	if err != nil {
 		return err
 	}
-	return supervise(ctx, sockets)
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	go idle.ReleaseMemory(ctx)
+	spare.Threads(workerCalls)
+	return work(ctx, sockets)
 }
 
-// inherit takes over the sockets, and keeps them from the worker's own children.
-func inherit(count string) ([]*os.File, error) {
-	n, err := strconv.ParseUint(count, 10, 8)
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", socketsEnv, err)
-	}
-	sockets := make([]*os.File, n)
-	for i := range sockets {
-		syscall.CloseOnExec(firstSocket + i)
-		sockets[i] = os.NewFile(uintptr(firstSocket+i), "socket "+strconv.Itoa(i))
-	}
-	return sockets, os.Unsetenv(socketsEnv)
-}
-
-func supervise(ctx context.Context, sockets []*os.File) error {
-	// PID 1 adopts orphans anyway. This makes it so outside a container too.
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("adopt orphans: %w", err)
-	}
+func becomeKeeper(sockets []*os.File) error {
+	defer runtime.KeepAlive(sockets)
 	program, err := os.Executable()
 	if err != nil {
 		return fmt.Errorf("find this program: %w", err)
 	}
-	exits := make(chan os.Signal, 1)
-	signal.Notify(exits, syscall.SIGCHLD)
-	defer signal.Stop(exits)
-	spare.Threads(supervisorCalls)
-	for starved := false; ctx.Err() == nil; {
-		earliest := time.After(minLife)
-		worker, err := os.StartProcess(program, os.Args, &os.ProcAttr{
-			Env:   append(os.Environ(), fmt.Sprintf("%s=%d", socketsEnv, len(sockets))),
-			Files: append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, sockets...),
-		})
-		switch {
-		case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.ENOMEM):
-			// The agent has used up the pod's processes, and must not get the ports for that.
-			if !starved {
-				fmt.Fprintf(os.Stderr, "cage: cannot start the worker yet: %v\n", err)
-			}
-			starved = true
-		case err != nil:
-			return fmt.Errorf("start the worker: %w", err)
-		default:
-			starved = false
-			status := await(ctx, worker, exits)
-			if err := errors.Join(worker.Release(), killChildren()); err != nil {
-				return fmt.Errorf("clean up after the worker: %w", err)
-			}
-			if ctx.Err() == nil {
-				fmt.Fprintf(os.Stderr, "cage: the worker %s; starting another\n", describe(status))
-			}
+	var list []string
+	for _, socket := range sockets {
+		if _, err := unix.FcntlInt(socket.Fd(), unix.F_SETFD, 0); err != nil {
+			return fmt.Errorf("keep a socket open: %w", err)
 		}
-		select {
-		case <-earliest:
-		case <-ctx.Done():
-		}
+		list = append(list, fmt.Sprint(socket.Fd()))
 	}
-	return nil
+	keeper := filepath.Join(filepath.Dir(program), Keeper)
+	err = syscall.Exec(keeper, append([]string{keeper, program}, os.Args[1:]...), append(os.Environ(), socketsEnv+"="+strings.Join(list, " ")))
+	return fmt.Errorf("start %s: %w", keeper, err)
 }
 
-// await reaps children until the worker is among them, and stops the worker when ctx ends.
-func await(ctx context.Context, worker *os.Process, exits <-chan os.Signal) syscall.WaitStatus {
-	stopping := ctx.Done()
-	var overdue <-chan time.Time
-	for {
-		var status syscall.WaitStatus
-		pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
-		if pid == worker.Pid {
-			return status
+// inherit takes over the sockets, and keeps them from the worker's own children.
+func inherit(list string) (sockets []*os.File, err error) {
+	for text := range strings.FieldsSeq(list) {
+		descriptor, err := strconv.Atoi(text)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", socketsEnv, err)
 		}
-		if pid > 0 {
-			continue
-		}
-		// A signal fails only if the worker has ended, which the next round sees.
-		select {
-		case <-exits:
-		case <-stopping:
-			stopping, overdue = nil, time.After(grace)
-			_ = worker.Signal(syscall.SIGTERM)
-		case <-overdue:
-			_ = worker.Kill()
-		}
+		syscall.CloseOnExec(descriptor)
+		sockets = append(sockets, os.NewFile(uintptr(descriptor), "socket "+text))
 	}
-}
-
-func describe(status syscall.WaitStatus) string {
-	if status.Signaled() {
-		return "ended on " + unix.SignalName(status.Signal())
-	}
-	return fmt.Sprintf("exited with status %d", status.ExitStatus())
+	return sockets, os.Unsetenv(socketsEnv)
 }

@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,13 +22,15 @@ import (
 
 const sidecarEnv = "SUPERVISE_TEST_SIDECAR"
 
-// TestMain doubles as a sidecar, which prints its address and then tells each
+// TestMain doubles as the keeper and as a sidecar, which prints its address and then tells each
 // client the process IDs of its worker and of that worker's child.
 func TestMain(m *testing.M) {
 	if os.Getenv(sidecarEnv) == "" {
 		os.Exit(m.Run())
 	}
-	if err := supervise.Run(context.Background(), open, work); err != nil {
+	if filepath.Base(os.Args[0]) == supervise.Keeper {
+		supervise.Keep()
+	} else if err := supervise.Run(context.Background(), open, work); err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}
@@ -66,7 +69,13 @@ func work(ctx context.Context, sockets []*os.File) error {
 }
 
 func sidecar(t *testing.T, address string) *exec.Cmd {
-	cmd := exec.CommandContext(t.Context(), os.Args[0])
+	dir := t.TempDir()
+	for _, name := range []string{"sidecar", supervise.Keeper} {
+		if out, err := exec.Command("cp", os.Args[0], filepath.Join(dir, name)).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+	}
+	cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "sidecar"))
 	cmd.Env = append(os.Environ(), sidecarEnv+"="+address)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	return cmd
@@ -105,7 +114,7 @@ func TestWorkerIsReplacedOnTheSameSocket(t *testing.T) {
 
 	worker, child := ask(t, address, 0)
 	for range 5 {
-		if target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/3", child)); gone(child) || strings.HasPrefix(target, "socket:") {
+		if open, _ := exec.Command("ls", "-l", fmt.Sprintf("/proc/%d/fd/", child)).Output(); gone(child) || len(open) == 0 || strings.Contains(string(open), "socket:") {
 			t.Fatal("the worker's child is dead, or inherited the socket")
 		}
 		if err := syscall.Kill(worker, syscall.SIGKILL); err != nil {

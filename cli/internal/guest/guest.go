@@ -17,7 +17,7 @@ import (
 
 // Programs are the files that a guest needs.
 func Programs() []string {
-	return []string{"cage-agent", "cage-dispatcher", "cage-egress", "cage-engine", "cage-gate", "cage-guest", "cage-operator", "cage-pause", "cage-setup"}
+	return []string{"cage-agent", "cage-dispatcher", "cage-egress", "cage-engine", "cage-gate", "cage-guest", "cage-keeper", "cage-operator", "cage-pause", "cage-setup"}
 }
 
 // Find returns the folder of the programs for a Linux architecture. Those of this

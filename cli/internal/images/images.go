@@ -25,7 +25,7 @@ const Registry = "cage.local"
 const PauseName = "pause"
 
 type Options struct {
-	// BinDir holds static Linux builds of cage-pause, cage-operator, cage-egress,
+	// BinDir holds static Linux builds of cage-pause, cage-operator, cage-keeper, cage-egress,
 	// cage-dispatcher, cage-gate and cage-agent.
 	BinDir string
 	// Engine adds the container engine's image, for which BinDir holds cage-engine.

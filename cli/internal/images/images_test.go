@@ -41,7 +41,7 @@ func program(t *testing.T, segment elf.ProgType, body string) []byte {
 func newOptions(t *testing.T) Options {
 	o := Options{BinDir: t.TempDir(), CacheDir: t.TempDir()}
 	o.ToolDirs = []string{o.BinDir}
-	for _, name := range []string{"cage-pause", "cage-operator", "cage-egress", "cage-dispatcher", "cage-gate", "cage-agent", "gh", "tea"} {
+	for _, name := range []string{"cage-pause", "cage-operator", "cage-keeper", "cage-egress", "cage-dispatcher", "cage-gate", "cage-agent", "gh", "tea"} {
 		must(t, os.WriteFile(filepath.Join(o.BinDir, name), program(t, elf.PT_LOAD, name), 0o755))
 	}
 	sidecar, agent := sidecarSystem(), agentSystem()
@@ -113,7 +113,7 @@ func TestArchivesHoldTheirFiles(t *testing.T) {
 		"pause":    "usr/local/bin/cage-pause",
 		"operator": "usr/local/bin/cage-operator",
 		"sidecar": `usr/local/bin/cage-agent usr/local/bin/cage-egress usr/local/bin/cage-dispatcher usr/local/bin/cage-gate
-			usr/share/doc/cage-gate/copyright debian`,
+			usr/local/bin/cage-keeper usr/share/doc/cage-gate/copyright debian`,
 		"agent": "usr/local/bin/gh etc/chromium.d/cage etc/mise/config.toml etc/npmrc etc/profile.d/cage.sh usr/local/bin/corepack usr/bin/tea usr/bin/gh debian",
 	}
 	for _, image := range build(t, newOptions(t)).All() {

@@ -92,7 +92,7 @@ func filesLayer(files embed.FS, entries ...entry) (v1.Layer, error) {
 }
 
 type programs struct {
-	pause, operator, egress, dispatcher, gate, agent, gh, tea v1.Layer
+	pause, operator, keeper, egress, dispatcher, gate, agent, gh, tea v1.Layer
 }
 
 func loadPrograms(o Options) (programs, error) {
@@ -111,6 +111,7 @@ func loadPrograms(o Options) (programs, error) {
 	}
 	own(&p.pause, "cage-pause")
 	own(&p.operator, "cage-operator")
+	own(&p.keeper, "cage-keeper")
 	own(&p.egress, "cage-egress")
 	own(&p.dispatcher, "cage-dispatcher")
 	own(&p.gate, "cage-gate")
@@ -143,7 +144,7 @@ func compose(p programs, sidecarBase, agentBase, agents v1.Layer) (Set, error) {
 	set.Sidecar, errs[2] = assemble("sidecar", v1.Config{
 		Env:  []string{"PATH=" + hosttool.SystemPath},
 		User: nonRoot,
-	}, sidecarBase, notice, p.gate, p.dispatcher, p.egress, p.agent)
+	}, sidecarBase, notice, p.keeper, p.gate, p.dispatcher, p.egress, p.agent)
 	set.Agent, errs[3] = assemble("agent", v1.Config{
 		Cmd: []string{"/bin/bash"},
 		Env: []string{

@@ -130,7 +130,7 @@ func TestProgram(t *testing.T) {
 	s := prepare(t, forge.NewRepo{Name: "acme"})
 	dir := t.TempDir()
 	in := func(name string) string { return filepath.Join(dir, name) }
-	if out, err := exec.Command("go", "build", "-o", in("cage-dispatcher"), "cage.dev/cage/dispatcher/cmd/cage-dispatcher").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", dir, "cage.dev/cage/dispatcher/cmd/cage-dispatcher", "cage.dev/cage/internal/supervise/cage-keeper").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	check(t, os.Symlink(world.gateProgram, in("cage-gate")))

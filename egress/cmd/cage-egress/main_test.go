@@ -11,15 +11,19 @@ import (
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/egress/internal/leaf/leaftest"
 	"cage.dev/cage/egress/internal/must"
+	"cage.dev/cage/internal/supervise"
 )
 
-// TestMain lets a copy of the test binary that is named cage-egress be the program.
+// TestMain lets a copy of the test binary be the program that it is named after.
 func TestMain(m *testing.M) {
-	if filepath.Base(os.Args[0]) == "cage-egress" {
+	switch filepath.Base(os.Args[0]) {
+	case "cage-egress":
 		main()
-		return
+	case supervise.Keeper:
+		supervise.Keep()
+	default:
+		os.Exit(m.Run())
 	}
-	os.Exit(m.Run())
 }
 
 // install returns a folder that every user can read, with the program in it.
@@ -29,6 +33,7 @@ func install(t *testing.T) string {
 	must.Do(t, os.Chmod(dir, 0o755))
 	program := must.Get(os.ReadFile(must.Get(os.Executable())(t)))(t)
 	must.Do(t, os.WriteFile(filepath.Join(dir, "cage-egress"), program, 0o755))
+	must.Do(t, os.Symlink("cage-egress", filepath.Join(dir, supervise.Keeper)))
 	return dir
 }
 
