@@ -2,6 +2,8 @@
 // The operator builds the pod from them and each container relies on them.
 package layout
 
+import "time"
+
 // Container names.
 const (
 	FenceContainer      = "fence"
@@ -127,3 +129,6 @@ const (
 
 // BranchEnv gives the sandbox's branch to the egress, for the commands that its refusals suggest, and to tmux, for its bar.
 const BranchEnv = "CAGE_BRANCH"
+
+// ProbeTimeout is how long the kubelet waits for one startup probe.
+const ProbeTimeout = 10 * time.Second

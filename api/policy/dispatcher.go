@@ -139,6 +139,8 @@ func OnForge(forgeHosts []string, pattern string) bool {
 const (
 	// CloneEndpoint serves the files that start a workspace's .git, as a tar archive.
 	CloneEndpoint = "/info/cage/clone"
+	// PushSoonEndpoint starts the push scanner.
+	PushSoonEndpoint = "/info/cage/push-soon"
 	// LFSObjectEndpoint is followed by an LFS object's ID, a slash and its size.
 	LFSObjectEndpoint = "/info/lfs/cage/"
 	// LFSObjectPattern matches all of that.

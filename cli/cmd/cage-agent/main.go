@@ -16,7 +16,7 @@ import (
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/session"
-	"cage.dev/cage/cli/cmd/cage-agent/internal/dryrun"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/gitwrap"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/pid1"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/podinit"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/rails"
@@ -38,7 +38,7 @@ type exitError struct {
 
 func main() {
 	args := os.Args[1:]
-	if name := filepath.Base(os.Args[0]); name == "gh" || name == dryrun.HelperName || name == approval.Program {
+	if name := filepath.Base(os.Args[0]); name == "gh" || name == gitwrap.HelperName || name == approval.Program {
 		args = append([]string{name}, args...)
 	}
 	verb, args := agentcmd.Parse(args)
@@ -66,7 +66,7 @@ func run(ctx context.Context, verb agentcmd.Verb, args []string) error {
 	case "clone":
 		return clone(ctx)
 	case "ready":
-		return ready()
+		return awaitReady(ctx)
 	case "listening":
 		return listening(ctx, args)
 	case agentcmd.CopyOut:
@@ -90,8 +90,14 @@ func run(ctx context.Context, verb agentcmd.Verb, args []string) error {
 		return rail(ctx, args)
 	case "gh":
 		return gh(ctx, args)
-	case dryrun.HelperName:
-		return dryrun.Helper(ctx, args, os.Stdin, os.Stdout, os.Stderr)
+	case gitwrap.ForetellVerb:
+		s, err := readSession()
+		if err != nil {
+			return err
+		}
+		return gitwrap.Foretell(ctx, s.Repo)
+	case gitwrap.HelperName:
+		return gitwrap.Helper(ctx, args, os.Stdin, os.Stdout, os.Stderr)
 	}
 	a, err := enter()
 	if err != nil {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/leftover"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/runner"
@@ -55,6 +57,15 @@ func tidyMark() (string, error) {
 		return "", errors.Join(errors.New("cannot tell when the container started"), err)
 	}
 	return memoryDir + "/.cage-tidy-" + fields[startTime], nil
+}
+
+// awaitReady is the startup probe. It waits for most of the time that it has, since each probe takes runc a tenth of a second.
+func awaitReady(ctx context.Context) (err error) {
+	_ = wait.PollUntilContextTimeout(ctx, 25*time.Millisecond, layout.ProbeTimeout/2, true, func(context.Context) (bool, error) {
+		err = ready()
+		return err == nil, nil
+	})
+	return err
 }
 
 // ready waits for tidy too, which would take the locks of a command that came early for stale ones.

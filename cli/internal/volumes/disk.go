@@ -107,27 +107,41 @@ func (d disk) mount() error {
 		if err := d.allow(0); err != nil {
 			return err
 		}
+		d.bypassCache()
 	}
 	// A hostPath volume ignores fsGroup, so any user of the pod must be able to write.
 	return os.Chmod(string(d), 0o777)
 }
 
-// allow lets a mounted volume's blocks hold that many bytes, whoever writes them.
-func (d disk) allow(bytes int64) error {
+// device returns the name of a mounted volume's loop device.
+func (d disk) device() (string, error) {
 	var folder unix.Stat_t
-	var fs unix.Statfs_t
-	if err := errors.Join(unix.Stat(string(d), &folder), unix.Statfs(string(d), &fs)); err != nil {
-		return err
+	if err := unix.Stat(string(d), &folder); err != nil {
+		return "", err
 	}
 	if !d.mounted() { // The device would be the host's own.
-		return fmt.Errorf("%s is not mounted", d)
+		return "", fmt.Errorf("%s is not mounted", d)
 	}
-	device, err := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(folder.Dev), unix.Minor(folder.Dev)))
-	if err != nil {
+	path, err := os.Readlink(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(folder.Dev), unix.Minor(folder.Dev)))
+	return filepath.Base(path), err
+}
+
+// bypassCache keeps the host from holding a second copy of all that is written to the volume. Not every file system can.
+func (d disk) bypassCache() {
+	if device, err := d.device(); err == nil {
+		_ = run("losetup", "--direct-io=on", "/dev/"+device)
+	}
+}
+
+// allow lets a mounted volume's blocks hold that many bytes, whoever writes them.
+func (d disk) allow(bytes int64) error {
+	var fs unix.Statfs_t
+	device, err := d.device()
+	if err := errors.Join(err, unix.Statfs(string(d), &fs)); err != nil {
 		return err
 	}
 	reserved := max(int64(fs.Blocks)-max(bytes, 0)/blockSize, ownReserve)
-	return os.WriteFile(filepath.Join("/sys/fs/ext4", filepath.Base(device), "reserved_clusters"), strconv.AppendInt(nil, reserved, 10), 0)
+	return os.WriteFile(filepath.Join("/sys/fs/ext4", device, "reserved_clusters"), strconv.AppendInt(nil, reserved, 10), 0)
 }
 
 // usage is what a mounted volume takes up, in bytes.

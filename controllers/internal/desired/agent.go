@@ -67,7 +67,7 @@ func (s Sandbox) sharedMemory() corev1.Volume {
 func startupProbe(args ...string) *corev1.Probe {
 	return &corev1.Probe{
 		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: append([]string{layout.AgentBinary}, args...)}},
-		PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: math.MaxInt32,
+		PeriodSeconds: 1, TimeoutSeconds: int32(layout.ProbeTimeout.Seconds()), FailureThreshold: math.MaxInt32,
 	}
 }
 

@@ -34,6 +34,7 @@ func (p *Pusher) Advertise(c answer.Call) {
 	if !c.Allow(rules.OwnRepo) {
 		return
 	}
+	p.Gate.Warm() // It starts while the git host answers, and the agent's git builds its pack.
 	ad, err := p.Forge.Refs(c.R.Context())
 	if err != nil {
 		p.Denied()
@@ -42,7 +43,6 @@ func (p *Pusher) Advertise(c answer.Call) {
 		c.Refuse(failure.Status(), failure.Refusal("push to "+p.Policy.Repo.String(), p.Policy.Repo))
 		return
 	}
-	p.Gate.Warm() // It starts while the agent's git builds its pack.
 	c.W.Header().Set("Content-Type", "application/x-git-receive-pack-advertisement")
 	c.W.Header().Set("Cache-Control", "no-cache")
 	// Once every branch has moved on, git would otherwise send all history.

@@ -38,6 +38,8 @@ const (
 	LFSUpload
 	// Clone asks for the mirror's packs.
 	Clone
+	// PushSoon says that a commit is being made.
+	PushSoon
 	// LFSLocks is any request of LFS's locking API.
 	LFSLocks
 )
@@ -49,7 +51,7 @@ const (
 )
 
 var gitPath = regexp.MustCompile(`^(/.+?)(/info/refs|/git-upload-pack|/git-receive-pack|/info/lfs/(?:objects/batch|locks.*)|` +
-	policy.LFSObjectPattern + "|" + policy.CloneEndpoint + ")$")
+	policy.LFSObjectPattern + "|" + policy.CloneEndpoint + "|" + policy.PushSoonEndpoint + ")$")
 
 // Request is the part of an HTTP request that routing reads. Path is still escaped.
 type Request struct{ Method, Host, Path, Query string }
@@ -172,6 +174,8 @@ func classify(r Request) Route {
 		route.Kind = LFSUpload
 	case call == "GET "+policy.CloneEndpoint:
 		route.Kind = Clone
+	case call == "GET "+policy.PushSoonEndpoint:
+		route.Kind = PushSoon
 	case strings.HasPrefix(route.Endpoint, "/info/lfs/locks"):
 		route.Kind = LFSLocks
 	default:

@@ -2,12 +2,16 @@ package server_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/cgi"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/dispatcher/internal/push"
 )
 
 func TestAWorkspaceStartsFromTheMirror(t *testing.T) {
@@ -56,4 +60,48 @@ func TestALongScanShowsItsProgress(t *testing.T) {
 	}
 	a.commit("notes.txt", "one\n")
 	contains(t, a.lands(), "remote: cage: scanning for secrets: 100% (300/300), done.")
+}
+
+// countingGate counts how often it is told to start.
+type countingGate struct {
+	push.Gate
+	starts atomic.Int64
+}
+
+func (g *countingGate) Warm() { g.starts.Add(1) }
+
+func TestOnlyAPushThatCanComeStartsThePushScanner(t *testing.T) {
+	t.Parallel()
+	var counter countingGate
+	s := start(t, func(s *sandbox) { s.config.Gate, s.policy.Push = &counter, false })
+	s.send(http.MethodGet, s.policy.Repo.CloneURL()+policy.PushSoonEndpoint, "")
+	s.policy.Push = true
+	s.apply()
+	s.send(http.MethodGet, gitHub+"acme/public.git"+policy.PushSoonEndpoint, "")
+	if counter.starts.Load() != 0 {
+		t.Error("it started for a read-only sandbox, or for another repository")
+	}
+	got := s.send(http.MethodGet, s.policy.Repo.CloneURL()+policy.PushSoonEndpoint, "")
+	if sent := s.arrivals(s.name + ".git" + policy.PushSoonEndpoint); got.status != http.StatusNoContent || counter.starts.Load() != 1 || len(sent) > 0 {
+		t.Errorf("status %d, %d starts, and %d requests to the git host", got.status, counter.starts.Load(), len(sent))
+	}
+}
+
+func TestOnlyASHA1MirrorStartsAWorkspace(t *testing.T) {
+	t.Parallel()
+	for format, want := range map[string]int{"sha1": http.StatusOK, "sha256": http.StatusNoContent} {
+		s := start(t, func(s *sandbox) {
+			a := s.agent()
+			a.git("init", "--object-format="+format, s.name+".git")
+			a.git("-C", s.name+".git", "commit", "--allow-empty", "-m", "Start")
+			host := cgi.Handler{Path: must(exec.LookPath("git")), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + a.dir, "GIT_HTTP_EXPORT_ALL=1"}, Stderr: io.Discard}
+			s.intercept(func(w http.ResponseWriter, r *http.Request) bool {
+				host.ServeHTTP(w, r)
+				return true
+			})
+		})
+		if got := s.send(http.MethodGet, s.policy.Repo.CloneURL()+policy.CloneEndpoint, ""); got.status != want {
+			t.Errorf("%s: status %d, want %d", format, got.status, want)
+		}
+	}
 }

@@ -112,6 +112,10 @@ func (s *Server) ServeForge(w http.ResponseWriter, r *http.Request) {
 		g.pusher.Receive(call)
 	case route.Kind == rules.Clone && route.Rule == rules.OwnRepo:
 		g.pusher.ServeClone(call)
+	case route.Kind == rules.PushSoon && route.Rule == rules.OwnRepo: // Nothing goes out, so there is nothing to record.
+		if w.WriteHeader(http.StatusNoContent); g.policy.Push {
+			s.config.Gate.Warm()
+		}
 	default:
 		g.relay.Serve(call, route)
 	}

@@ -1,4 +1,4 @@
-package dryrun_test
+package gitwrap_test
 
 import (
 	"context"
@@ -14,14 +14,14 @@ import (
 	"testing"
 
 	"cage.dev/cage/api/policy"
-	"cage.dev/cage/cli/cmd/cage-agent/internal/dryrun"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/gitwrap"
 )
 
 func TestMain(m *testing.M) {
-	if filepath.Base(os.Args[0]) != dryrun.HelperName {
+	if filepath.Base(os.Args[0]) != gitwrap.HelperName {
 		os.Exit(m.Run())
 	}
-	if dryrun.Helper(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr) != nil {
+	if gitwrap.Helper(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr) != nil {
 		os.Exit(1)
 	}
 }
@@ -49,10 +49,10 @@ func TestADryRunAsksTheServer(t *testing.T) {
 		backend.ServeHTTP(w, r)
 	}))
 	defer server.Close()
-	if err := os.WriteFile(filepath.Join(bin, "git"), []byte(dryrun.Wrapper(bin, server.Listener.Addr().String())), 0o700); err != nil {
+	if err := os.WriteFile(filepath.Join(bin, "git"), []byte(gitwrap.Wrapper(bin, dir, server.Listener.Addr().String())), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.Symlink(self, filepath.Join(bin, dryrun.HelperName)); err != nil {
+	if err := os.Symlink(self, filepath.Join(bin, gitwrap.HelperName)); err != nil {
 		t.Fatal(err)
 	}
 	run := func(script string, succeeds bool, want ...string) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"cage.dev/cage/api/layout"
@@ -29,6 +30,11 @@ type Reply struct {
 func Transport() http.RoundTripper {
 	proxy := &url.URL{Scheme: "http", Host: fmt.Sprintf("127.0.0.1:%d", layout.ProxyPort)}
 	return &http.Transport{Proxy: http.ProxyURL(proxy), DisableKeepAlives: true}
+}
+
+// Dispatcher returns the address of one of its own endpoints for a repository. That never leaves the pod, so it does without TLS.
+func Dispatcher(cloneURL, endpoint string) string {
+	return "http://" + strings.TrimPrefix(cloneURL, "https://") + endpoint
 }
 
 // Send makes one request through the egress. headers are pairs of name and value.

@@ -20,7 +20,7 @@ import (
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/session"
-	"cage.dev/cage/cli/cmd/cage-agent/internal/dryrun"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/gitwrap"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/rails"
 )
 
@@ -76,8 +76,8 @@ func Write(dir string, s session.Session, program, publicRoots []byte) error {
 		os.WriteFile(filepath.Join(bin, self), program, 0o755),
 		os.Symlink(self, filepath.Join(bin, "gh")),
 		os.Symlink(self, filepath.Join(bin, approval.Program)),
-		os.Symlink(self, filepath.Join(bin, dryrun.HelperName)),
-		os.WriteFile(filepath.Join(bin, "git"), []byte(dryrun.Wrapper(layout.KitBinDir, s.Repo.Host)), 0o755),
+		os.Symlink(self, filepath.Join(bin, gitwrap.HelperName)),
+		os.WriteFile(filepath.Join(bin, "git"), []byte(gitwrap.Wrapper(layout.KitBinDir, layout.WorkspaceDir, s.Repo.Host)), 0o755),
 		os.WriteFile(filepath.Join(dir, layout.BundleName), bundle, 0o644),
 		os.WriteFile(filepath.Join(dir, layout.TrustStoreName), store, 0o644),
 		os.WriteFile(filepath.Join(dir, layout.BrowserPolicyName), policy, 0o644),

@@ -44,7 +44,8 @@ const lfsFailure = "cage-lfs-failure"
 
 // reset checks a commit out. If LFS fails, as it does once its quota is spent, the files stay pointers.
 func reset(ctx context.Context, tree gitrun.Tree, commit string) error {
-	_, err := tree.Run(ctx, "-c", "checkout.workers=2", "reset", "--quiet", "--hard", commit)
+	// Workers wait for each other's folders, so even two cores do best with many. They share the memory that two would have.
+	_, err := tree.Run(ctx, "-c", "checkout.workers=8", "-c", "core.deltaBaseCacheLimit=24m", "reset", "--quiet", "--hard", commit)
 	if err == nil || !strings.Contains(err.Error(), "smudge filter lfs failed") {
 		return err
 	}

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"archive/tar"
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/cli/cmd/cage-agent/internal/inside"
 )
 
 // takePacks fills a new .git from the dispatcher's mirror, if that has something to give.
@@ -20,7 +22,7 @@ func takePacks(ctx context.Context, gitDir string, src Source, stored *errgroup.
 	if src.Transport == nil {
 		return nil
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, src.URL+policy.CloneEndpoint, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, inside.Dispatcher(src.URL, policy.CloneEndpoint), nil)
 	if err != nil {
 		return err
 	}
@@ -39,6 +41,7 @@ func takePacks(ctx context.Context, gitDir string, src Source, stored *errgroup.
 		return err
 	}
 	defer root.Close()
+	pieces := bufio.NewWriterSize(nil, 1<<20) // A file system takes a few large writes at half the cost.
 	for archive := tar.NewReader(reply.Body); ; {
 		entry, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -53,7 +56,9 @@ func takePacks(ctx context.Context, gitDir string, src Source, stored *errgroup.
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(file, archive)
+		pieces.Reset(struct{ io.Writer }{file})
+		_, err = pieces.ReadFrom(archive)
+		err = errors.Join(err, pieces.Flush())
 		if stored.Go(func() error { return errors.Join(file.Sync(), file.Close()) }); err != nil {
 			return err
 		}
