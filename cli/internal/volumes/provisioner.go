@@ -103,6 +103,7 @@ func (p provisioner) syncAndWait(ctx context.Context) error {
 	defer volumeChanges.Stop()
 	select {
 	case <-claimChanges.ResultChan():
+		time.Sleep(25 * time.Millisecond) // A sandbox's two claims come one after the other, and are best served together.
 	case <-volumeChanges.ResultChan():
 	case <-ctx.Done():
 	}

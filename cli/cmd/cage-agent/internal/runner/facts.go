@@ -24,16 +24,17 @@ type memo struct {
 	Refused string
 }
 
+func (a Agent) memoFile() string { return filepath.Join(a.Memory, ".cage-facts") }
+
 // withMemo calls use while no other teller does, so that an older status never overtakes a newer.
 func (a Agent) withMemo(use func(*memo) error) error {
 	return a.alone("facts", func() error {
 		var m memo
-		path := filepath.Join(a.Memory, ".cage-facts")
-		document, _ := os.ReadFile(path) // There is none before the first.
+		document, _ := os.ReadFile(a.memoFile()) // There is none before the first.
 		_ = json.Unmarshal(document, &m)
 		err := use(&m)
 		document, _ = json.Marshal(m)
-		return cmp.Or(err, os.WriteFile(path, document, 0o600))
+		return cmp.Or(err, os.WriteFile(a.memoFile(), document, 0o600))
 	})
 }
 
