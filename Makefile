@@ -7,7 +7,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 VERSION := $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI,CAGE_HOME,XDG_STATE_HOME,http_proxy,https_proxy,no_proxy,npm_config_registry)
-IMAGE_PROGRAMS := ./controllers/cmd/... ./egress/cmd/... ./dispatcher/cmd/... ./cli/cmd/cage-agent ./cli/cmd/cage-engine ./cli/cmd/cage-guest ./cli/cmd/cage-pause ./internal/supervise/cage-keeper
+IMAGE_PROGRAMS := ./controllers/cmd/... ./dispatcher/cmd/... ./cli/cmd/cage-agent ./cli/cmd/cage-engine ./cli/cmd/cage-guest ./cli/cmd/cage-pause ./internal/supervise/cage-keeper
 # The commit whose stored formats every later one must open.
 RELEASED := 2228911
 PREFIX ?= $(if $(SUDO),$(HOME)/.local,/usr/local)
@@ -36,6 +36,7 @@ test: test-unit test-e2e ## Set up, and run the tests
 
 test-unit: go tools ## Run the tests that need no root, envtest among them
 	go test ./...
+	hack/vectors.sh go test ./egress/scan
 
 # The detector needs a C compiler. cage-gate is left out, or TruffleHog would be compiled twice.
 test-race: go ## Run the sidecars' tests under the race detector
@@ -83,7 +84,8 @@ test-promises: tools bin/e2e.test ## Test the promises and the limits on the VM 
 
 bench: cluster-tools build ## Measure cage beside its peers, into bin/bench.json; ROWS='requests push' picks some
 	@hack/setup.sh bench podman
-	@go test -c -o bin/ ./egress/scan ./controllers/internal/reconciler
+	@go test -c -o bin/ ./controllers/internal/reconciler
+	@hack/vectors.sh go test -c -o bin/ ./egress/scan
 	@go build -buildvcs=false -o bin/ ./dispatcher/internal/gate/scanfiles
 	@$(ROOT_ENV) bin/cage-bench $(ROWS)
 
@@ -93,6 +95,7 @@ soak: cluster-tools build ## Check that the egress does not grow under a light l
 build: go ## Build the programs into bin/
 	@echo "Building the programs. The first time, TruffleHog and Kubernetes' libraries take minutes."
 	@GOOS=linux go build -buildvcs=false -ldflags '-s -w' -o bin/ $(IMAGE_PROGRAMS) ./e2e/cmd/...
+	@GOOS=linux hack/vectors.sh go build -buildvcs=false -ldflags '-s -w' -o bin/ ./egress/cmd/...
 	@go build -buildvcs=false -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./cli/cmd/cage
 	@install -m 755 hack/setup.sh bin/cage-setup
 
@@ -133,6 +136,7 @@ lint: go ## Run go vet, golangci-lint, ShellCheck and actionlint
 	@hack/setup.sh lint
 	go vet -tags e2e,cluster,faults,release,vm ./...
 	golangci-lint run ./...
+	hack/vectors.sh golangci-lint run ./egress/scan
 	shellcheck .ci/run hack/*.sh cli/internal/images/*.sh cli/internal/images/*fs/usr/local/bin/* cli/internal/images/agentfs/etc/profile.d/* \
 		e2e/toolchains/*.sh vagrant/*.sh vagrant/standin/*.sh e2e/vm/snap/*.sh
 	actionlint

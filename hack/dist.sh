@@ -7,7 +7,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export CGO_ENABLED=0
 
-readonly linux_programs=(./controllers/cmd/cage-operator ./egress/cmd/cage-egress ./dispatcher/cmd/cage-dispatcher
+readonly linux_programs=(./egress/cmd/cage-egress ./controllers/cmd/cage-operator ./dispatcher/cmd/cage-dispatcher
 	./dispatcher/cmd/cage-gate ./cli/cmd/cage-agent ./cli/cmd/cage-engine ./cli/cmd/cage-guest ./cli/cmd/cage-pause
 	./internal/supervise/cage-keeper)
 
@@ -42,11 +42,18 @@ notice() {
 	END
 }
 
+# build_linux ARCH. The egress comes first in the list.
+build_linux() {
+	local build=(env GOOS=linux "GOARCH=$1" go build -trimpath -buildvcs=false -ldflags '-s -w' -o "bin/dist/linux-$1/")
+	hack/vectors.sh "${build[@]}" "${linux_programs[0]}"
+	"${build[@]}" "${linux_programs[@]:1}"
+}
+
 # lay_out OS ARCH DIR. Programs are built in bin/, where go can tell that they are up to date.
 lay_out() {
 	local built=bin/dist program
 	say "building for $1/$2"
-	GOOS=linux GOARCH=$2 go build -trimpath -buildvcs=false -ldflags '-s -w' -o "$built/linux-$2/" "${linux_programs[@]}"
+	build_linux "$2"
 	GOOS=$1 GOARCH=$2 go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$version" -o "$built/$1-$2/" ./cli/cmd/cage
 	mkdir -p "$3"
 	for program in "${linux_programs[@]}"; do cp "$built/linux-$2/${program##*/}" "$3/"; done
@@ -62,7 +69,7 @@ lay_out() {
 add_other_architecture() {
 	local other=amd64 program
 	[[ $1 == arm64 ]] || other=arm64
-	GOOS=linux GOARCH=$other go build -trimpath -buildvcs=false -ldflags '-s -w' -o "bin/dist/linux-$other/" "${linux_programs[@]}"
+	build_linux "$other"
 	mkdir "$2/linux-$other"
 	for program in "${linux_programs[@]}"; do cp "bin/dist/linux-$other/${program##*/}" "$2/linux-$other/"; done
 	cp "$2/cage-setup" "$2/linux-$other/"

@@ -21,6 +21,8 @@ type codec struct {
 	alignments int
 	// trim, if set, returns the first part of the stretch data[from:] that is worth decoding.
 	trim func(data []byte, from int) (start, end int)
+	// barren, if set, reports whether a stretch is sure to encode no secret that is ASCII.
+	barren func(stretch []byte) bool
 	// narrower, if set, is a codec whose stretches all lie within this one's.
 	narrower *codec
 }

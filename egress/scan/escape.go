@@ -81,45 +81,62 @@ func (e *escaping) next(data []byte, from, _ int) (start, end int) {
 	return start, end
 }
 
+// stride is how many bytes decodeMost looks at in one go.
+const stride = 64
+
 // decodeMost decodes src into out, which is no shorter. It leaves the end of src, where an escape may be cut off.
+// It copies more than it needs to, since a choice of how much would cost more than the bytes.
 func (e *escaping) decodeMost(out, src []byte) (written, at int) {
 	for {
-		if written, at = e.decodeShort(out, src, written, at); at+longestEscape > len(src) {
+		more, used := e.decodeShort(out[written:], src[at:])
+		if written, at = written+more, at+used; at+2*stride+longestEscape > len(src) {
 			return written, at
 		}
-		decoded, n, used := e.read(src[at:])
-		if used == 0 {
-			decoded[0], n, used = src[at], 1, 1
+		base, marks := at, uint64(0)
+		for i := range len(e.marks) {
+			marks |= placesOf(e.marks[i], (*[stride]byte)(src[base:]))
 		}
-		copy(out[written:written+len(decoded)], decoded[:])
-		written, at = written+n, at+used
+		for ; marks != 0; marks &= marks - 1 {
+			mark := base + bits.TrailingZeros64(marks)
+			if mark < at {
+				continue
+			}
+			copyStride(out[written:], src[at:])
+			written, at = written+mark-at, mark
+			if short := e.short[src[at+1]]; short != 0 && src[at] == e.marks[0] {
+				out[written] = short
+				written, at = written+1, at+2
+				continue
+			}
+			decoded, n, used := e.read(src[at:])
+			if used == 0 {
+				decoded[0], n, used = src[at], 1, 1
+			}
+			*(*[utf8.UTFMax]byte)(out[written:]) = decoded
+			written, at = written+n, at+used
+		}
+		copyStride(out[written:], src[at:])
+		rest := max(base+stride-at, 0)
+		written, at = written+rest, at+rest
 	}
 }
 
-// decodeShort goes on eight bytes at a time, up to a mark that starts no short
-// escape. It calls nothing, so that it runs in registers.
-func (e *escaping) decodeShort(out, src []byte, written, at int) (int, int) {
-	const ones, word = 0x0101010101010101, 8
-	marks, others := ones*uint64(e.marks[0]), ones*uint64(e.marks[len(e.marks)-1])
-	for at+longestEscape <= len(src) {
-		next := binary.LittleEndian.Uint64(src[at : at+word])
-		binary.LittleEndian.PutUint64(out[written:written+word], next)
-		a, b := next^marks, next^others
-		zeros := ((a-ones)&^a | (b-ones)&^b) & (ones << 7) // Its lowest bit is in the first mark.
-		if zeros == 0 {
-			written, at = written+word, at+word
-			continue
-		}
-		literal := int(uint(bits.TrailingZeros64(zeros)) / 8)
-		written, at = written+literal, at+literal
-		short := e.short[src[at+1]]
-		if short == 0 || src[at] != byte(marks) {
-			break
-		}
-		out[written] = short
-		written, at = written+1, at+2
+func copyStride(to, from []byte) {
+	t, f := (*[stride]byte)(to), (*[stride]byte)(from)
+	*(*[16]byte)(t[0:]) = [16]byte(f[0:])
+	*(*[16]byte)(t[16:]) = [16]byte(f[16:])
+	*(*[16]byte)(t[32:]) = [16]byte(f[32:])
+	*(*[16]byte)(t[48:]) = [16]byte(f[48:])
+}
+
+// placesOf has a bit for each b in data.
+func placesOf(b byte, data *[stride]byte) (places uint64) {
+	const ones, low, gather = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f, 0x0002040810204081
+	for at := 0; at < stride; at += 8 {
+		x := binary.LittleEndian.Uint64(data[at:]) ^ ones*uint64(b)
+		places = places>>8 | ^(x&low+low|x|low)*gather&(0xff<<56)
 	}
-	return written, at
+	return places
 }
 
 func (e *escaping) decode(dst, src []byte, limit int, final bool) ([]byte, int) {

@@ -33,6 +33,7 @@ type index struct {
 	// These go by a hash of an anchor's first three bytes. tails has the bits of the next four, and few places that fit a bucket pass it too.
 	tails [1 << 14]uint64
 	lists [1 << 12][]*anchor
+	sieve *sieve
 }
 
 func headOf(word uint64) uint32 { return uint32(word) << 8 * 0x9e3779b1 >> 18 }
@@ -50,7 +51,7 @@ func wordAt(data []byte) uint64 {
 }
 
 func newIndex(anchors []anchor) *index {
-	x := new(index)
+	x := &index{sieve: newSieve(anchors)}
 	// These hold the bits that a pair gets by its first byte alone, by its second alone, and whatever it is.
 	var first, second [256]uint64
 	var always uint64
@@ -100,11 +101,31 @@ type block struct {
 	fits uint64
 }
 
+// batch is how many offsets the sieve gives at most in one go.
+const batch = 128
+
 // each calls visit for every occurrence of an anchor, in the order of their starts.
 func (x *index) each(data []byte, visit func(at int, a *anchor)) {
+	var fits [batch]int
+	for at := 0; ; {
+		end, count := x.sieve.sift(data, at, &fits)
+		if end == at {
+			x.eachFrom(data, at, visit)
+			return
+		}
+		for _, start := range fits[:count] {
+			if word := binary.LittleEndian.Uint64(data[start:]) & folded; x.mayStart(word) {
+				x.compare(data, start, word, visit)
+			}
+		}
+		at = end
+	}
+}
+
+func (x *index) eachFrom(data []byte, base int, visit func(at int, a *anchor)) {
 	var padded [48]byte
 	var blocks [16]block
-	text, base, at, state := data, 0, 0, ^uint64(0)
+	text, at, state := data[base:], 0, ^uint64(0)
 	for last := false; ; last = true {
 		for count := 0; at+16 <= len(text); {
 			at, state, count = x.sift(text[:len(text)-8], at, state, &blocks)
@@ -123,8 +144,8 @@ func (x *index) each(data []byte, visit func(at int, a *anchor)) {
 			return
 		}
 		// The end is read from a copy, since a start shows only some bytes later.
-		base = max(at-8, 0)
-		text, at = padded[:copy(padded[:], data[base:])+behind+15], at-base
+		done := max(at-8, 0)
+		text, base, at = padded[:copy(padded[:], text[done:])+behind+15], base+done, at-done
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -65,8 +66,9 @@ var (
 		`(^|[.]|api|app|auth|client|consumer|jwt|key|session|signing|token|webhook)[_-]?secret|password)$`)
 	// headerName is in the form that the egress gives a request's headers. Those carry the keys that an allowed host is meant to get.
 	headerName = regexp.MustCompile(`-[A-Z][a-z]+$`)
-	publicName = regexp.MustCompile(`(?i)(^|[^a-z])(ids?|sha\d*|h1|rev|pub|gpg|site|url|uri|file|path|name)([^a-z]|$)|[a-z](?-i:I[dD]s?)$|` +
-		`publi|cache|fingerprint|hash|checksum|digest|commit|version|example|sample|dummy|fake|mock`)
+	// publicName matches a name between spaces.
+	publicName = mustShape(`.*?(?i:[^a-z](?:ids?|sha|h1|rev|pub|gpg|site|url|uri|file|path|name)[^a-z]|[a-z](?-i:I[dD]s?) |` +
+		`publi|cache|fingerprint|hash|checksum|digest|commit|version|example|sample|dummy|fake|mock)`)
 )
 
 // labelOf returns the name that is given the value at data[start], where that name starts, and what joins the two.
@@ -74,7 +76,9 @@ func labelOf(data []byte, start int) (name []byte, at int, joint []byte) {
 	const longest = 96
 	before := data[max(start-longest, 0):start]
 	named := bytes.TrimRight(before, " \t\r\n\"'`=:>,|?")
-	rest := bytes.TrimRight(named, letters+"_.-")
+	rest := bytes.TrimRightFunc(named, func(c rune) bool {
+		return c < utf8.RuneSelf && (isLetter(byte(c)) || isDigit(byte(c)) || c == '_' || c == '.' || c == '-')
+	})
 	return named[len(rest):], start - len(before) + len(rest), before[len(named):]
 }
 
@@ -96,7 +100,7 @@ func namesSecret(data []byte, start int) bool {
 
 func namesNoSecret(data []byte, start int) bool {
 	name, _, _ := labelOf(data, start)
-	return publicName.Match(name)
+	return publicName(&trial{text: slices.Concat([]byte(" "), name, []byte(" "))}, 0) >= 0
 }
 
 // meantToBeShown matches Stripe's test and publishable keys, the tokens in GitHub's documentation, the key of Azure's emulator, and the name of Django's hashes.

@@ -20,13 +20,21 @@ const foreign = 0xff
 // maxIndent is the deepest indentation of a wrapped line.
 const maxIndent = 40
 
+// The ways in which a byte can follow another in a run of digits.
+const (
+	afterDigit = 1 << iota
+	afterReturn
+	inIndent
+)
+
 // radix reads base64 or hex, which may be wrapped into indented lines.
 type radix struct {
 	values [256]byte
 	// Each digit holds bits bits, and unit digits make a whole number of bytes.
 	bits, unit int
-	// apart is 1 for two bytes that never stand side by side in a run of digits.
-	apart [1 << 16]byte
+	// Two bytes can stand side by side in a run of digits if these have a bit in common for them. Otherwise apart is 1.
+	first, second [256]byte
+	apart         [1 << 16]byte
 }
 
 func newRadix(bits, unit int, alphabets ...string) *radix {
@@ -39,13 +47,15 @@ func newRadix(bits, unit int, alphabets ...string) *radix {
 			r.values[alphabet[i]] = byte(i)
 		}
 	}
+	for b, value := range r.values {
+		if value != foreign {
+			r.first[b], r.second[b] = afterDigit, afterDigit|inIndent
+		}
+	}
+	r.first['\r'], r.first['\n'], r.first[' '], r.first['\t'] = afterReturn, inIndent, inIndent, inIndent
+	r.second['\r'], r.second['\n'], r.second[' '], r.second['\t'] = afterDigit, afterDigit|afterReturn, inIndent, inIndent
 	for pair := range r.apart {
-		a, b := byte(pair), byte(pair>>8)
-		digit := r.values[b] != foreign
-		joined := r.values[a] != foreign && (digit || b == '\r' || b == '\n') ||
-			a == '\r' && b == '\n' ||
-			(a == '\n' || isBlank(a)) && (digit || isBlank(b))
-		if !joined {
+		if r.first[byte(pair)]&r.second[pair>>8] == 0 {
 			r.apart[pair] = 1
 		}
 	}
@@ -58,7 +68,10 @@ func (r *radix) codec() codec { return codec{next: r.next, decode: r.decode, ali
 
 var (
 	base64Codec = sync.OnceValue(func() codec {
-		return newRadix(6, 4, upper+lower+digits+"+/", upper+lower+digits+"-_").codec()
+		r := newRadix(6, 4, upper+lower+digits+"+/", upper+lower+digits+"-_")
+		c := r.codec()
+		c.barren = newSkimmer(r).barren
+		return c
 	})
 	hexCodec = sync.OnceValue(func() codec { return newRadix(4, 2, digits+"abcdef", digits+"ABCDEF").codec() })
 )
@@ -78,29 +91,37 @@ func wrap(src []byte) int {
 	return n
 }
 
-// next looks only at the last eight bytes of each stretch of the least useful
-// length, so that it skips most of ordinary text unread.
 func (r *radix) next(data []byte, from, shortest int) (start, end int) {
 	need := shortest * 8 / r.bits
 	for {
-		probe := r.skip(data, from+need-probed, need-probed+1)
-		if probe+probed > len(data) {
-			return 0, 0
+		start, found := r.skipShort(data, from, need)
+		if !found {
+			start = r.probe(data, start, need)
 		}
-		from = probe - (need - probed)
-		for start = probe; start > from && r.cut(data[start-1:]) == 0; {
-			start--
-		}
-		for start <= probe && r.values[data[start]] == foreign {
+		for start < len(data) && r.values[data[start]] == foreign {
 			start++
 		}
-		if from = start; start <= probe {
-			var count int
-			if from, count = r.run(data, start); count >= need {
-				return start, from
-			}
+		if start == len(data) {
+			return 0, 0
+		}
+		var count int
+		if from, count = r.run(data, start); count >= need {
+			return start, from
 		}
 	}
+}
+
+// probe passes over the part of data[from:] in which no run of need digits can start. It
+// looks only at the last eight bytes of each stretch of that length, and so leaves most of ordinary text unread.
+func (r *radix) probe(data []byte, from, need int) (start int) {
+	start = r.skip(data, from+need-probed, need-probed+1)
+	if start+probed > len(data) {
+		return len(data)
+	}
+	for from = start - (need - probed); start > from && r.cut(data[start-1:]) == 0; {
+		start--
+	}
+	return start
 }
 
 const probed = 8
@@ -135,7 +156,7 @@ func inWrap(data []byte, at int) bool {
 // run returns the end of the digits that start at data[at], and their number.
 func (r *radix) run(data []byte, at int) (end, count int) {
 	for {
-		end = at
+		end = r.skipDigits(data, at)
 		for end < len(data) && r.values[data[end]] != foreign {
 			end++
 		}

@@ -68,12 +68,12 @@ func (r rule) compile() func(t *trial, data []byte, at, anchor int) ([]byte, int
 		if to < 0 {
 			return nil, at, at
 		}
-		if t.steps += to; Example(text[from:to]) {
+		if t.steps += judgingRate * to; Example(text[from:to]) {
 			return nil, at, first + to/2
 		}
 		from, to = t.run(longest, text, r.lead+anchor)
 		start, end := first+from, first+to
-		if t.steps += to; r.apart != "" && glued(data[end:min(end+2, len(data))], r.apart) || r.harmless != nil && r.harmless(data, start, end) {
+		if t.steps += judgingRate * to; r.apart != "" && glued(data[end:min(end+2, len(data))], r.apart) || r.harmless != nil && r.harmless(data, start, end) {
 			return nil, at, at
 		}
 		return data[start:end], start, end

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"cage.dev/cage/api/policy"
 )
@@ -76,6 +77,8 @@ type Scanner struct {
 	shortest int
 	// trims says that no secret of the options has a barrier in it.
 	trims bool
+	// skims says that each of them has a run of ASCII that barren would see.
+	skims bool
 	// spare holds *buffers between scans.
 	spare sync.Pool
 	clean cleanSections
@@ -89,6 +92,7 @@ type pattern struct {
 // New compiles the built-in rules and those of opts.
 func New(opts Options) (*Scanner, error) {
 	s := &Scanner{waived: map[string]bool{}, shortest: shortestKey, trims: len(opts.Secrets.Patterns) == 0}
+	s.skims = s.trims
 	s.spare.New = func() any { return new(buffers) }
 	var anchors []anchor
 	spaces := false
@@ -98,6 +102,7 @@ func New(opts Options) (*Scanner, error) {
 		}
 		anchors = append(anchors, anchor{text: e.Value, exact: &e})
 		s.shortest, s.trims = min(s.shortest, len(e.Value)), s.trims && !hasBarrier(e.Value)
+		s.skims = s.skims && len(e.Value) >= shortestRun && !strings.ContainsFunc(e.Value, func(c rune) bool { return c > unicode.MaxASCII })
 		spaces = spaces || strings.Contains(e.Value, " ")
 	}
 	for _, p := range opts.Secrets.Patterns {

@@ -23,6 +23,8 @@ const (
 	freeWork = 1 << 20
 	// attemptCost is the work of trying a rule at an anchor.
 	attemptCost = 32
+	// judgingRate is the work of judging each byte of a value.
+	judgingRate = 2
 )
 
 // cutUnit is more than the longest unit of any codec. The last cutUnit bytes of
@@ -221,7 +223,7 @@ func (s *search) decoded(found []match, v view, c *codec, from, to int) []match 
 			for first, last := c.trim(v.data[:end], start); first < last; first, last = c.trim(v.data[:end], last) {
 				found = append(found, s.piece(v, c, first, last)...)
 			}
-		} else {
+		} else if !s.skims || c.barren == nil || !c.barren(v.data[start:end]) {
 			for skipped, at := 0, start; skipped < c.alignments && at < end; skipped++ {
 				found = append(found, s.piece(v, c, at, end)...)
 				at += 1 + wrap(v.data[at+1:end]) // An alignment counts digits, and no line break.

@@ -42,7 +42,7 @@ func TestTheIndexFindsEveryAnchor(t *testing.T) {
 		pieces = append(pieces, a.text, a.text[1:], a.text[:len(a.text)-1], strings.ToUpper(a.text), string(noise(r, 1+r.IntN(9))))
 	}
 	for i := range 1000 {
-		data := jumble(r, r.IntN(8)+i/980*200, pieces...)
+		data := jumble(r, r.IntN(8)+i/900*30+i/980*200, pieces...)
 		var got, want []string
 		s.anchors().each(data, func(at int, a *anchor) { got = append(got, fmt.Sprint(at, a.text)) })
 		for at := range data {
@@ -138,7 +138,11 @@ func TestRadixesFindAndDecodeEveryLongRun(t *testing.T) {
 func TestEscapesDecodeAlikeInBulkAndOneByOne(t *testing.T) {
 	r := seeded(23)
 	for range 3000 {
-		src := jumble(r, r.IntN(40), "a", "words ", `\`, `\n`, `\\`, `\q`, `\x4`, `\u00e9`, `\ud83d`, `\ude00`, "%", "%2", "5", "+", "]", "$", "\xdc")
+		var src []byte
+		for range r.IntN(4) { // Vectors take only short escapes.
+			src = append(src, jumble(r, r.IntN(100), "a", "words ", `\n`, `\\`, `\"`, "\xdc")...)
+			src = append(src, jumble(r, r.IntN(20), "a", "words ", `\`, `\n`, `\\`, `\q`, "\\\xee", `\x4`, `\u00e9`, `\ud83d`, `\ude00`, "%", "%2", "5", "+", "]", "$", "\xdc")...)
+		}
 		for i, c := range []codec{backslashCodec(), percentCodec(), formCodec()} {
 			var want []byte
 			for rest := src; len(rest) > 0; {
@@ -150,6 +154,56 @@ func TestEscapesDecodeAlikeInBulkAndOneByOne(t *testing.T) {
 				t.Fatalf("codec %d on %q: got %q, want %q", i, src, got, want)
 			}
 		}
+	}
+}
+
+func TestSkimmingChangesNoFinding(t *testing.T) {
+	r, imported := seeded(28), ruleSet()
+	// Each byte of a secret's encoding is then either escaped or raw.
+	some := func(format string) func([]byte) []byte {
+		return func(data []byte) (out []byte) {
+			for i, b := range data {
+				if i == r.IntN(2) || b == format[0] || b == '\n' {
+					out = fmt.Appendf(out, strings.ReplaceAll(format, "%", "%%")+"%02x", b)
+				} else {
+					out = append(out, b)
+				}
+			}
+			return out
+		}
+	}
+	for _, own := range []string{"", "8 bytes.", "ключ от квартиры"} {
+		options := Options{Exact: []Exact{{"own", own}}}
+		fast, plain, findings := newScanner(t, options), newScanner(t, options), 0
+		plain.skims = false
+		for range 1500 {
+			keys := scantest.All(r)
+			secret := []byte([]string{keys[r.IntN(len(keys))].Text, imported[r.IntN(len(imported))].sample(r), " -u:" + scantest.Fill(r, "<a8>"), own}[r.IntN(4)])
+			if kind := r.IntN(6); kind < 3 {
+				secret = compress([]string{"gzip", "deflate", "zstd"}[kind], append(secret, bytes.Repeat([]byte{0xe9}, 40)...))
+				secret = []func([]byte) []byte{bytes.Clone, some("%"), some(`\x`)}[r.IntN(3)](secret)
+			}
+			around := func() []byte { return bytes.Repeat([]byte{0xe9}, r.IntN(2)*r.IntN(20)) }
+			data := slices.Concat(jumble(r, r.IntN(4), "A", "z"), toBase64(slices.Concat(around(), secret, around())))
+			data = slices.Insert(data, r.IntN(len(data)+1), jumble(r, r.IntN(2), "\n", "\r\n  ")...)
+			want := plain.Bytes(data)
+			if findings += len(want); !slices.Equal(fast.Bytes(data), want) {
+				t.Fatalf("%q: got %v, want %v", data, fast.Bytes(data), want)
+			}
+		}
+		if findings < 400 {
+			t.Errorf("only %d findings were compared", findings)
+		}
+	}
+	for _, f := range formats() {
+		for before := range 3 {
+			if data := toBase64(slices.Concat(bytes.Repeat([]byte{0xe9}, before), []byte(f.magic[:2]))); base64Codec().barren(data) {
+				t.Errorf("%s has the start of %q, and is skipped", data, f.magic)
+			}
+		}
+	}
+	if !base64Codec().barren([]byte("http2invalidHTTP1LookingFrameHeader")) {
+		t.Error("control: a name is not skipped")
 	}
 }
 
@@ -207,7 +261,7 @@ func TestTrimmingAndRememberingChangeNoFinding(t *testing.T) {
 		{Secrets: policy.Secrets{Patterns: []policy.Pattern{{Name: "own", Regex: own + `(\{b\}){300}`}}}},
 	} {
 		fast, plain := newScanner(t, options), newScanner(t, options)
-		plain.trims = false
+		plain.trims, plain.skims = false, false
 		findings := 0
 		for range []int{300, 100, 30, 30}[i] {
 			keys := scantest.All(r)
