@@ -175,7 +175,11 @@ func (d *Dialer) dialForTransport(ctx context.Context, network, address string) 
 	case route != nil && route.Proxied() && address == proxyAddress(route.proxy):
 		return d.network.Dial(ctx, network, address)
 	case route != nil && !route.Proxied() && address == route.to.String():
-		return d.race(ctx, route)
+		conn, err := d.race(ctx, route)
+		if err != nil {
+			return nil, err
+		}
+		return &batching{Conn: conn}, nil
 	default:
 		return nil, errors.New("the address was not checked")
 	}

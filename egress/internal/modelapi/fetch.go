@@ -38,22 +38,37 @@ const (
 // key hides nothing, and it looks for features at any depth, so a batch does not either.
 func Read(provider policy.Provider, body io.Reader) (Request, error) {
 	counted := &io.LimitedReader{R: body, N: math.MaxInt64}
-	w := &walker{provider: provider, tokens: tokens{r: bufio.NewReaderSize(counted, 16<<10), words: map[string]word{}}}
-	first, err := w.next()
+	request, err := newWalker(provider, bufio.NewReaderSize(counted, 16<<10)).document()
 	if err == nil {
-		_, err = w.value(first, place{})
+		request.size = math.MaxInt64 - counted.N
 	}
-	if _, end := w.next(); err != nil || !errors.Is(end, io.EOF) {
-		return Request{Feature: w.Feature}, ErrNotJSON // The parser's error may quote a secret.
-	}
-	w.size = math.MaxInt64 - counted.N
-	return w.Request, nil
+	return request, err
 }
 
 type walker struct {
 	tokens
 	provider policy.Provider
 	Request
+	// call is all of the body, if that is in memory. Only then are there marks.
+	call  []byte
+	marks []mark
+}
+
+func newWalker(provider policy.Provider, body *bufio.Reader) *walker {
+	return &walker{provider: provider, tokens: tokens{r: body, words: map[string]word{}}}
+}
+
+func (w *walker) document() (Request, error) {
+	first, err := w.next()
+	if len(w.marks) > 0 {
+		err = w.resume()
+	} else if err == nil {
+		_, err = w.value(first, place{})
+	}
+	if _, end := w.next(); err != nil || !errors.Is(end, io.EOF) {
+		return Request{Feature: w.Feature}, ErrNotJSON // The parser's error may quote a secret.
+	}
+	return w.Request, nil
 }
 
 // place is where a value stands: under key, in an object that is itself the value of
@@ -73,9 +88,9 @@ func (w *walker) value(first byte, at place) (string, error) {
 	at.data = at.data || w.isData(at.parent, at.key)
 	switch first {
 	case '[':
-		return "", w.elements(at)
+		return "", w.elements(at, 0)
 	case '{':
-		return "", w.members(at)
+		return "", w.members(at, 0)
 	case '"':
 		if err := w.str(); err != nil || at.key == "content" || at.key == "text" { // Most of a call is these, and their text decides nothing.
 			return "", err
@@ -90,8 +105,9 @@ func (w *walker) value(first byte, at place) (string, error) {
 	}
 }
 
-func (w *walker) elements(at place) error {
-	for count := 0; ; count++ {
+// elements and members go on after count that have been read.
+func (w *walker) elements(at place, count int) error {
+	for ; ; count++ {
 		first, err := w.element(']', count)
 		if first == 0 {
 			return err
@@ -99,16 +115,19 @@ func (w *walker) elements(at place) error {
 		if _, err := w.value(first, at); err != nil {
 			return err
 		}
+		if at.holdsMessages() {
+			w.endMessage(at)
+		}
 	}
 }
 
-func (w *walker) members(at place) error {
+func (w *walker) members(at place, count int) error {
 	isTool := !at.data && definesTool(w.provider, at.key)
 	if !at.data {
 		w.note(objectFeature(at.key))
 	}
 	var search webSearch
-	for count := 0; ; count++ {
+	for ; ; count++ {
 		first, err := w.element('}', count)
 		if first == 0 {
 			// OpenAI's search opens pages, unless it is held to its cache. The others' only search.
@@ -190,7 +209,7 @@ func (w *walker) textFeature(at place, text string) Feature {
 	switch {
 	case key == "type" && definesTool(w.provider, parent):
 		return toolFeature(w.provider, text)
-	case key == "type" && (text == "mcp_toolset" || release.MatchString(text)):
+	case key == "type" && (text == "mcp_toolset" || strings.Contains(text, "_20") && release.MatchString(text)):
 		return reachOf(text) // A tool, in a place that the API has gained since.
 	case key == "filedata" && strings.HasPrefix(strings.ToLower(strings.TrimSpace(text)), "http"): // OpenRouter reads it.
 		return FetchURL

@@ -4,7 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
-	"errors"
+	"io"
 	"strings"
 )
 
@@ -16,6 +16,8 @@ const maxText = 512
 // Decoder takes ten times as long. Any error is ErrNotJSON to the caller.
 type tokens struct {
 	r *bufio.Reader
+	// ahead is what is left of r's buffer or, without r, of the document.
+	ahead []byte
 	// text is the start of the latest string, as it was written and with its quotes, or the latest literal.
 	text []byte
 	// words has the first names that were seen, since a call repeats a few.
@@ -25,11 +27,31 @@ type tokens struct {
 // word is a name, and that as fold gives it.
 type word struct{ spelled, key string }
 
+// fill leaves something ahead, unless it fails.
+func (t *tokens) fill() error {
+	if len(t.ahead) > 0 {
+		return nil
+	} else if t.r == nil {
+		return io.EOF
+	}
+	_, _ = t.r.Discard(t.r.Buffered()) // They are there.
+	_, err := t.r.Peek(1)
+	t.ahead, _ = t.r.Peek(t.r.Buffered())
+	return err
+}
+
 // next takes the first byte that is not white space.
 func (t *tokens) next() (byte, error) {
 	for {
-		if c, err := t.r.ReadByte(); err != nil || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
-			return c, err
+		for i, c := range t.ahead {
+			if c != ' ' && c != '\n' && c != '\t' && c != '\r' {
+				t.ahead = t.ahead[i+1:]
+				return c, nil
+			}
+		}
+		t.ahead = nil
+		if err := t.fill(); err != nil {
+			return 0, err
 		}
 	}
 }
@@ -37,49 +59,60 @@ func (t *tokens) next() (byte, error) {
 // str reads into text a string whose first quote has been taken.
 func (t *tokens) str() error {
 	t.text = append(t.text[:0], '"')
-	for escaped := false; ; {
-		piece, err := t.r.ReadSlice('"')
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+	for from := 0; ; {
+		if err := t.fill(); err != nil {
 			return err
 		}
-		t.text = append(t.text, piece[:min(len(piece), maxText-len(t.text))]...)
-		if err == nil {
-			piece = piece[:len(piece)-1]
-		}
-		backslashes := 0
-		for backslashes < len(piece) && piece[len(piece)-1-backslashes] == '\\' {
-			backslashes++
-		}
-		escaped = (escaped && backslashes == len(piece)) != (backslashes%2 == 1)
-		if err == nil && !escaped {
+		end, closed := endOfString(t.ahead, from)
+		from, end = end-len(t.ahead), min(end, len(t.ahead))
+		t.text, t.ahead = append(t.text, t.ahead[:min(end, maxText-len(t.text))]...), t.ahead[end:]
+		if closed {
 			return nil
 		}
-		escaped = escaped && err != nil
+	}
+}
+
+// endOfString returns the offset after the first quote in data[from:] that is not escaped. Without one, it
+// returns the end of data, or one more if the next byte is escaped.
+func endOfString(data []byte, from int) (end int, closed bool) {
+	for end = from; ; end++ {
+		gap := bytes.IndexByte(data[end:], '"')
+		if end += gap; gap < 0 {
+			end = len(data)
+		}
+		first := end
+		for first > from && data[first-1] == '\\' {
+			first--
+		}
+		if escaped := (end - first) % 2; gap < 0 {
+			return end + escaped, false
+		} else if escaped == 0 {
+			return end + 1, true
+		}
 	}
 }
 
 // decoded returns the latest string. A long one is cut short, and keeps its escapes.
-func (t *tokens) decoded() (text string, err error) {
+func (t *tokens) decoded() (string, error) {
 	switch {
 	case len(t.text) == maxText:
 		return string(t.text[1:]), nil
 	case bytes.IndexByte(t.text, '\\') < 0:
 		return string(t.text[1 : len(t.text)-1]), nil
 	default:
-		err = json.Unmarshal(t.text, &text)
-		return text, err
+		var unescaped string // It goes to the heap.
+		err := json.Unmarshal(t.text, &unescaped)
+		return unescaped, err
 	}
 }
 
 // literal reads a number, true, false or null that starts with first.
 func (t *tokens) literal(first byte) (string, error) {
 	for t.text = append(t.text[:0], first); len(t.text) < maxText; {
-		ahead, err := t.r.Peek(1)
-		if err != nil || strings.IndexByte(",]} \n\t\r", ahead[0]) >= 0 {
+		if t.fill() != nil || strings.IndexByte(",]} \n\t\r", t.ahead[0]) >= 0 {
 			break
 		}
-		t.text = append(t.text, ahead[0])
-		_, _ = t.r.Discard(1) // It has been peeked.
+		t.text, t.ahead = append(t.text, t.ahead[0]), t.ahead[1:]
 	}
 	if !json.Valid(t.text) {
 		return "", ErrNotJSON

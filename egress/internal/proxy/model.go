@@ -72,7 +72,11 @@ func (x *exchange) readModelCall(ctx context.Context, provider policy.Provider) 
 	if err != nil {
 		return err
 	}
-	x.asked, err = modelapi.Read(provider, content)
+	if x.body.InMemory() && len(x.in.Header["Content-Encoding"]) == 0 {
+		x.asked, err = x.server.conversations.Read(provider, x.body.Bytes())
+	} else {
+		x.asked, err = modelapi.Read(provider, content)
+	}
 	x.isJSON = err == nil
 	return nil
 }

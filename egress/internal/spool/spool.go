@@ -146,6 +146,9 @@ func (b *Body) Size() int64 { return b.size }
 // InMemory reports whether the body is a small one.
 func (b *Body) InMemory() bool { return b.file == nil }
 
+// Bytes returns a body that is in memory, for use until Close.
+func (b *Body) Bytes() []byte { return b.data }
+
 // Reader returns a new reader of the whole body. It fails once the body is closed.
 func (b *Body) Reader() io.Reader { return io.NewSectionReader(b, 0, b.size) }
 

@@ -1,0 +1,46 @@
+package modelapi
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"cage.dev/cage/api/policy"
+)
+
+func TestAResentCallReadsAsANewOneDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	plain := func() string {
+		return `{"role":"user","content":"` + strings.Repeat(pick("a", `\"`, `\\`), random.IntN(markGap)) + `"}`
+	}
+	var all Conversations
+	resumed, seen := 0, map[Feature]bool{}
+	for range 100 {
+		provider := policy.Provider(pick(string(policy.Anthropic), string(policy.OpenAI), string(policy.Gemini)))
+		head, messages := pick(`{"model":"a","messages":[`, `{"stream":true,"input":[`, `{"contents":[`, `{"tools":[`, `{"a":{"messages":[`), []string{plain()}
+		for range 20 {
+			messages = append(messages, plain())
+			sent := slices.Clone(messages)
+			if random.IntN(2) == 0 {
+				sent[len(sent)-1-random.IntN(1+random.IntN(len(sent)))] = pick(`{"image_url":"http://a"}`, `{"generationConfig":{"candidateCount":3}}`, `{"tools":[{"type":"x"}]}`, `{"a"}`, "1")
+			}
+			if random.IntN(20) == 0 {
+				provider = policy.OpenAI
+			}
+			body := head + strings.Join(sent, ",") + pick("]}", "]}", `],"max_tokens":5,"model":"b"}`, `],"mcp_servers":[{}]}`, `],"input":[{"server_url":"a"}]}`, "]}}", ",]}", "")
+			if slices.ContainsFunc(all.latest, func(c conversation) bool { return 2*len(c.shared(provider, []byte(body))) > len(c.marks) }) {
+				resumed++
+			}
+			want, wantErr := Read(provider, strings.NewReader(body))
+			if got, err := all.Read(provider, []byte(body)); got != want || (err == nil) != (wantErr == nil) {
+				t.Fatalf("%s, %.20s … %s: got %+v, %v; want %+v, %v", provider, body, body[max(len(body)-50, 0):], got, err, want, wantErr)
+			}
+			seen[want.Feature] = true
+		}
+	}
+	if resumed < 200 || len(seen) < 4 || len(all.latest) > maxConversations {
+		t.Errorf("%d calls were resumed, with the features %v, and %d conversations are kept", resumed, seen, len(all.latest))
+	}
+}
