@@ -14,37 +14,45 @@ import (
 	"cage.dev/cage/internal/supervise"
 )
 
-// Idle measures all of cage's processes in the instance's only running sandbox.
+// Idle measures all of cage's processes in the instance's only running sandbox, and what a second one adds to that.
 func (p *Pods) Idle(ctx context.Context) error {
-	s := sandbox{"acme/app", "idle"}
-	if _, err := p.cage(ctx, s, "create"); err != nil {
-		return err
-	}
-	if err := errors.Join(p.refusesKey(ctx, s), pause(ctx, settling)); err != nil {
-		return err
-	}
-	sizes, err := p.footprint(ctx, s)
+	first, second := sandbox{"acme/app", "idle"}, sandbox{"acme/app", "idle-too"}
+	alone, err := p.atRest(ctx, first)
 	if err != nil {
 		return err
 	}
-	var total float64
 	for _, program := range []string{"cage-egress", "cage-dispatcher", supervise.Keeper, filepath.Base(layout.AgentBinary)} {
-		if sizes.programs[program] == 0 {
+		if alone.programs[program] == 0 {
 			return fmt.Errorf("no process of %s was found in the sandbox", program)
 		}
-		p.report(shown("idle: "+program+" (MiB)", sizes.programs[program]))
+		p.report(shown("idle: "+program+" (MiB)", alone.programs[program]))
 	}
-	for _, size := range sizes.programs {
-		total += size
+	p.report(shown("idle: heaps and stacks of them all (MiB)", alone.heaps))
+	p.report(shown("idle: cage's own memory in a sandbox (MiB)", alone.total).atMost(40))
+	other, otherErr := p.atRest(ctx, second)
+	beside, err := p.footprint(ctx, first)
+	if err := errors.Join(otherErr, err); err != nil {
+		return err
 	}
-	p.report(shown("idle: heaps and stacks of them all (MiB)", sizes.heaps))
-	p.report(shown("idle: cage's own memory in a sandbox (MiB)", total).atMost(40))
-	return p.remove(ctx, s)
+	p.report(shown("idle: what a second sandbox adds (MiB)", beside.total+other.total-alone.total))
+	return errors.Join(p.remove(ctx, first), p.remove(ctx, second))
+}
+
+// atRest makes a sandbox, and measures it once it has settled.
+func (p *Pods) atRest(ctx context.Context, s sandbox) (memory, error) {
+	if _, err := p.cage(ctx, s, "create"); err != nil {
+		return memory{}, err
+	}
+	if err := errors.Join(p.refusesKey(ctx, s), pause(ctx, settling)); err != nil {
+		return memory{}, err
+	}
+	return p.footprint(ctx, s)
 }
 
 // memory is that of each of cage's programs in a sandbox, in MiB.
 type memory struct {
 	programs map[string]float64
+	total    float64
 	// heaps is the part of it all which is no file's, and so is neither shared nor given back under pressure.
 	heaps float64
 	// peaks is the sum of the most that each process has held.
@@ -78,7 +86,7 @@ func (p *Pods) footprint(ctx context.Context, s sandbox) (memory, error) {
 				return memory{}, err
 			}
 			sizes.programs[program] += size
-			sizes.heaps, sizes.peaks = sizes.heaps+own, sizes.peaks+peak
+			sizes.total, sizes.heaps, sizes.peaks = sizes.total+size, sizes.heaps+own, sizes.peaks+peak
 		}
 	}
 	return sizes, nil

@@ -36,16 +36,16 @@ type Pods struct {
 // WithPods starts an instance in dir, calls use, and removes the instance.
 func WithPods(ctx context.Context, bin, dir string, report Report, use func(*Pods) error) (err error) {
 	p := &Pods{report: report, rig: &rig.Rig{Bin: bin, Instance: "bench", Home: filepath.Join(dir, "home"), WorldDir: filepath.Join(dir, "world")}}
-	if err := p.rig.Down(ctx); err != nil { // What a killed run left.
+	remove := func() error {
+		if err := p.rig.Down(context.WithoutCancel(ctx)); err != nil {
+			return err
+		}
+		return os.RemoveAll(dir)
+	}
+	if err := remove(); err != nil { // What a killed run left.
 		return err
 	}
-	defer func() {
-		if downErr := p.rig.Down(context.WithoutCancel(ctx)); downErr != nil {
-			err = errors.Join(err, downErr)
-		} else {
-			err = errors.Join(err, os.RemoveAll(dir))
-		}
-	}()
+	defer func() { err = errors.Join(err, remove()) }()
 	if err := p.rig.Up(ctx, os.Stderr); err != nil {
 		return err
 	}
