@@ -115,7 +115,7 @@ func (w *walker) elements(at place, count int) error {
 		if _, err := w.value(first, at); err != nil {
 			return err
 		}
-		if at.holdsMessages() {
+		if first == '{' && at.holdsMessages() { // Unlike a number, an object is known to have ended.
 			w.endMessage(at)
 		}
 	}

@@ -22,7 +22,7 @@ type mark struct {
 	Request
 }
 
-// holdsMessages reports whether the value at a place is the conversation. No member of such a name means anything to take.
+// holdsMessages reports whether the value at a place is the conversation. Request.take ignores those names, so resume need not call it.
 func (at place) holdsMessages() bool {
 	return at.depth == 2 && (at.key == "messages" || at.key == "input" || at.key == "contents")
 }

@@ -44,3 +44,12 @@ func TestAResentCallReadsAsANewOneDoes(t *testing.T) {
 		t.Errorf("%d calls were resumed, with the features %v, and %d conversations are kept", resumed, seen, len(all.latest))
 	}
 }
+
+func TestANumberMayGrowWhereACallWasMarked(t *testing.T) {
+	var all Conversations
+	for _, last := range []string{"1", "12"} {
+		if _, err := all.Read(policy.OpenAI, []byte(`{"input":[`+strings.Repeat(" ", markGap)+last+"]}")); err != nil {
+			t.Errorf("%s: %v", last, err)
+		}
+	}
+}
