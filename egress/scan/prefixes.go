@@ -10,6 +10,7 @@ func prefixRules() []rule {
 	on := strings.Fields
 	all := []rule{
 		{name: "alibaba-key-id", anchors: on("LTAI"), tail: alnum + `{17,21}`, apart: letters},
+		{name: "aws-other-key-id", anchors: on("ABIA ACCA"), tail: `[A-Z2-7]{16}`, apart: upper + digits, harmless: signsRequest},
 		{name: "azure-account-key", anchors: on("+ASt ACDb +ABa APIM +AMC"), lead: 76, tail: base64s + `{5}[AQgw]==`},
 		{name: "azure-service-key", anchors: on("+ASb +AEh +ARm AIoT AzCa"), lead: 33, tail: `[A-P]` + base64s + `{5}=`},
 		{name: "azure-git-password", anchors: on("git&"), tail: `[0-9]{12}&` + base64s + `{86}==`},
@@ -32,7 +33,7 @@ func prefixRules() []rule {
 		{ // Vendors change what follows their prefix, so this one asks only that it be long and random.
 			name: "prefixed-token",
 			anchors: on("aio_ ak_live_ api_org_ apify_api_ ATCTT3xFfG bb_ma_ bb_pr_ BBFF- CCIPAT_ cfk_ CFPAT- da2- ddp_ ddw_ eyJrIjoi figo_ figp_ figu_ FLWSECK- " +
-				"fm1a_ fm1r_ fm2_ fo1_ glpat- glsa_ NRII- pat-eu1- pat-na1- pgar_ PMAK- pub-c- pul- r8_ rh-api- rubygems_ shltm_ sk-proj- sk-service- sk-svcacct- " +
+				"fm1a_ fm1r_ fm2_ fo1_ glc_eyJ glpat- glsa_ NRII- pat-eu1- pat-na1- pgar_ PMAK- pub-c- pul- r8_ rh-api- rubygems_ shltm_ sk-proj- sk-service- sk-svcacct- " +
 				"SG. slk_ spu- sq0c sqco_ tfp_ thog-secret- tskey- VF. ya29."),
 			tail: `[A-Za-z0-9_+/=.-]{24,}[A-Za-z0-9_=]`, apart: letters + "-",
 		},
