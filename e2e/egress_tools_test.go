@@ -117,7 +117,7 @@ func largeUploads(b box) {
 	b.same("the upload", []any{e.Method, e.Length, e.SHA256}, []any{http.MethodPut, size, sum})
 
 	statuses := b.ok(b.kubectl("exec", b.name(), "-c", layout.EgressContainer, "--", "sh", "-c", "cat /proc/[0-9]*/status || true"))
-	peaks, total := regexp.MustCompile(`(?s)Name:\tcage-egress.*?VmHWM:\s*(\d+) kB`).FindAllStringSubmatch(statuses, -1), 0
+	peaks, total := regexp.MustCompile(`(?s)Name:\tcage-(?:egress|keeper).*?VmHWM:\s*(\d+) kB`).FindAllStringSubmatch(statuses, -1), 0
 	for _, peak := range peaks {
 		kB, err := strconv.Atoi(peak[1])
 		b.must(err)
