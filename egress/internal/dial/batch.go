@@ -12,6 +12,8 @@ const (
 	fullRecord = 16 << 10
 	// longestHold is how long a write waits for the next.
 	longestHold = time.Millisecond
+	// lastWrite is how long Close waits for an origin that does not read.
+	lastWrite = 250 * time.Millisecond
 )
 
 var batches = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 8*fullRecord) }}
@@ -39,6 +41,13 @@ func (b *batching) Write(p []byte) (int, error) {
 		err = b.flush()
 	}
 	return n, err
+}
+
+// Close first gives what is held a moment to go.
+func (b *batching) Close() error {
+	_ = b.SetWriteDeadline(time.Now().Add(lastWrite)) // It fails only on a connection that has ended.
+	b.expire()
+	return b.Conn.Close()
 }
 
 func (b *batching) expire() {

@@ -35,3 +35,15 @@ func TestAllThatIsWrittenArrivesInOrder(t *testing.T) {
 		t.Error("a write to a closed connection succeeded")
 	}
 }
+
+func TestCloseSendsWhatIsHeld(t *testing.T) {
+	near, far := net.Pipe()
+	conn := &batching{Conn: near}
+	go func() {
+		_, _ = conn.Write(make([]byte, fullRecord)) // The other side counts it.
+		conn.Close()
+	}()
+	if got, err := io.ReadAll(far); len(got) != fullRecord || err != nil {
+		t.Errorf("%d bytes arrived: %v", len(got), err)
+	}
+}
