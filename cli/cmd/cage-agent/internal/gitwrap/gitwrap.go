@@ -35,6 +35,8 @@ case " $* " in
 		esac
 	done
 	;;
+esac
+case " $* " in
 " add "* | *" commit "*)
 	case $PWD/ in
 	` + plain.Command(workspace) + `/*) (` + plain.Command(path.Join(dir, path.Base(layout.AgentBinary)), ForetellVerb) + ` </dev/null >/dev/null 2>&1 &) ;;

@@ -21,6 +21,7 @@ func TestACommitInTheWorkspaceForetellsAPush(t *testing.T) {
 	}
 	for _, tt := range []struct{ dir, args, want string }{
 		{workspace, "-c a.b=c commit -m x", gitwrap.ForetellVerb},
+		{workspace, "commit -m 'do not push this yet'", gitwrap.ForetellVerb},
 		{workspace, "add .", gitwrap.ForetellVerb},
 		{workspace, "remote add origin x", ""},
 		{workspace + "c", "commit -m x", ""},
