@@ -59,7 +59,7 @@ func tidyMark() (string, error) {
 	return memoryDir + "/.cage-tidy-" + fields[startTime], nil
 }
 
-// awaitReady is the startup probe. It waits for most of the time that it has, since each probe takes runc a tenth of a second.
+// awaitReady is the startup probe. It waits for half of the time that it has, since each probe takes runc a tenth of a second.
 func awaitReady(ctx context.Context) (err error) {
 	_ = wait.PollUntilContextTimeout(ctx, 25*time.Millisecond, layout.ProbeTimeout/2, true, func(context.Context) (bool, error) {
 		err = ready()

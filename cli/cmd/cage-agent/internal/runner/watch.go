@@ -31,8 +31,8 @@ func (a Agent) Watch(ctx context.Context, read func() (session.Session, error)) 
 		_, _, _, _ = now.takeRound(ctx), now.tellAnswers(), now.startNext(), now.typeNext(ctx)
 	}, time.Second)
 	a.NoteUse()
-	_, err := os.Stat(a.memoFile())
-	counted := err == nil // A new clone leaves its counts, and to count again would hold up "cage create".
+	last, err := os.Stat(a.memoFile())
+	counted := err == nil && time.Since(last.ModTime()) < minPause // A new clone leaves its counts, and to count again would hold up "cage create".
 	for meter := (activity.Meter{Proc: os.DirFS("/proc"), Self: os.Getpid()}); ; {
 		started := time.Now()
 		if meter.Busy(started) {
