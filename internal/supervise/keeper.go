@@ -27,13 +27,10 @@ const (
 )
 
 // Keep is all of the Keeper. It restarts the command in its arguments whenever that ends, until SIGTERM or SIGINT.
-func Keep() {
+func Keep() error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	err := keep(ctx, os.Args[1:])
-	if stop(); err != nil {
-		fmt.Fprintln(os.Stderr, Keeper+": error:", err)
-		os.Exit(1)
-	}
+	defer stop()
+	return keep(ctx, os.Args[1:])
 }
 
 // keep hands the sockets to each worker as they came: open, and named in the environment.

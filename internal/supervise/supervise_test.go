@@ -28,9 +28,11 @@ func TestMain(m *testing.M) {
 	if os.Getenv(sidecarEnv) == "" {
 		os.Exit(m.Run())
 	}
+	run := func() error { return supervise.Run(context.Background(), open, work) }
 	if filepath.Base(os.Args[0]) == supervise.Keeper {
-		supervise.Keep()
-	} else if err := supervise.Run(context.Background(), open, work); err != nil {
+		run = supervise.Keep
+	}
+	if err := run(); err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}

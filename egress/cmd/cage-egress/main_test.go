@@ -20,7 +20,9 @@ func TestMain(m *testing.M) {
 	case "cage-egress":
 		main()
 	case supervise.Keeper:
-		supervise.Keep()
+		if err := supervise.Keep(); err != nil {
+			panic(err)
+		}
 	default:
 		os.Exit(m.Run())
 	}
