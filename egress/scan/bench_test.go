@@ -78,24 +78,32 @@ func BenchmarkOneByOne(b *testing.B) {
 	}
 }
 
-// BenchmarkWorstCase is linear if the rate is the same at both sizes. The last inputs
-// join two others: each of their 31 decodings holds the slow part again.
+// BenchmarkWorstCase is linear if the rate is the same at both sizes. The last inputs join two others, so that
+// each of their 31 decodings holds the slow part again. They are numbered, since a repeat is searched only once.
 func BenchmarkWorstCase(b *testing.B) {
+	const escapes = `#%25255c\\\\u0025%5cx2541\\\\\\\\x41%25252541`
 	s := newScanner(b, Options{})
-	var anchors string
-	for _, r := range compiledRules() {
-		anchors += strings.Join(r.anchors, "")
+	var anchors, cutShort string
+	for _, a := range builtInAnchors() {
+		if a.rule != nil {
+			anchors, cutShort = anchors+a.text, cutShort+a.text[:min(len(a.text)-1, 7)]
+		}
 	}
 	for _, unit := range [][2]string{
 		{"all anchors", anchors}, {"one anchor", "sk-proj-"}, {"short anchor", "SG."}, {"near miss", "ghp_" + letters[:35] + " "},
 		{"labels", "API_KEY=a1b2c3d4e5f6g7h8_example "}, {"vendors", "amplitudeKEY"},
 		{"armor", "-----BEGIN PRIVATE KEY-----\n"}, {"backslashes", `\\`}, {"all escapes", `%2525\\\\u005c%5c4141`}, {"hex", "3333"},
 		{"line breaks", "a\n"}, {"zeros", "\x00"}, {"long word", "sk-proj-humblingwaltz"}, {"base64 of zeros", "AAAA"},
-		{"long words and escapes", strings.Repeat("sk-proj-humblingwaltz", 100) + `%25252541\\\\\\\\x41`},
-		{"hex and escapes", strings.Repeat("3", 2000) + `%25252541\\\\\\\\x41`},
+		{"zlib headers", " x\x9c"}, {"xz headers", "\xfd7zXZ\x00"}, {"bzip2 headers", "BZh91AY&SY"},
+		{"long words and escapes", strings.Repeat("sk-proj-humblingwaltz", 100) + escapes},
+		{"hex and escapes", strings.Repeat("3", 2000) + escapes}, {"half anchors and escapes", cutShort + escapes},
 	} {
 		for _, size := range []int{128, 1024} {
-			benchmarkBytes(b, unit[0]+"/"+strconv.Itoa(size)+"KiB", s, bytes.Repeat([]byte(unit[1]), size<<10/len(unit[1])))
+			var data []byte
+			for len(data) < size<<10 {
+				data = append(data, strings.Replace(unit[1], "#", strconv.Itoa(len(data)), 1)...)
+			}
+			benchmarkBytes(b, unit[0]+"/"+strconv.Itoa(size)+"KiB", s, data)
 		}
 	}
 }

@@ -27,6 +27,9 @@ type codec struct {
 	narrower *codec
 }
 
+// isRadix holds for base64 and hex. They have no barriers, so their stretches are always whole, and so is all that they encode.
+func (c *codec) isRadix() bool { return c.alignments > 1 }
+
 // codecs returns all codecs. Reading "+" as a space matters only when spaces can be part of a secret.
 func codecs(spaces bool) []codec {
 	base64 := base64Codec()

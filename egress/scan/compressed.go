@@ -10,9 +10,7 @@ import (
 	"hash/crc32"
 	"io"
 
-	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/mikelolasagasti/xz"
 )
@@ -20,6 +18,9 @@ import (
 // openCost is charged as expansion for each attempt at a stream, so that input
 // made of nothing but headers also runs into the limit.
 const openCost = 4 << 10
+
+// openWork is no more than the shortest whole stream pays for.
+const openWork = 1 << 10
 
 const gzipMagic = "\x1f\x8b\x08"
 
@@ -37,21 +38,24 @@ type format struct {
 	open   opener
 	// readsOn is how far past the end of a stream its reader may have read.
 	readsOn int
+	// work is what opening one costs beyond openWork.
+	work int
 }
 
 func formats() []format {
 	always := func([]byte, int) bool { return true }
 	all := []format{
-		{gzipMagic, startsGzip, openGzip, 0},
-		{"\x28\xb5\x2f\xfd", startsZstd, openZstd, 0},
-		{"PK\x03\x04", startsZipEntry, openZipEntry, 0},
-		{"\xfd7zXZ\x00", always, openXZ, 16 << 10},
+		{magic: gzipMagic, starts: startsGzip, open: openGzip},
+		{magic: "\x28\xb5\x2f\xfd", starts: startsZstd, open: openZstd},
+		{magic: "PK\x03\x04", starts: startsZipEntry, open: openZipEntry},
+		{magic: "\xfd7zXZ\x00", starts: always, open: openXZ, readsOn: 16 << 10, work: 4 << 10},
 	}
-	for _, level := range "123456789" { // Its first three letters alone turn up in any long stretch of base64.
-		all = append(all, format{"BZh" + string(level) + "1AY&SY", always, openBzip2, 0})
+	// Its first three letters alone turn up in any long stretch of base64. Each reader takes megabytes, and cannot be used again.
+	for _, level := range "123456789" {
+		all = append(all, format{magic: "BZh" + string(level) + "1AY&SY", starts: always, open: openBzip2, work: 64 << 10})
 	}
 	for _, magic := range []string{"\x78\x01", "\x78\x5e", "\x78\x9c", "\x78\xda"} {
-		all = append(all, format{magic, startsZlib, openZlib, 0})
+		all = append(all, format{magic: magic, starts: startsZlib, open: openZlib})
 	}
 	return all
 }
@@ -82,7 +86,7 @@ func startsZipEntry(data []byte, at int) bool {
 	return at+zipHeader <= len(data) && binary.LittleEndian.Uint16(data[at+8:]) == deflated
 }
 
-func openZipEntry(r *bufio.Reader, _ *windows) (io.ReadCloser, error) {
+func openZipEntry(r *bufio.Reader, w *windows) (io.ReadCloser, error) {
 	header, err := r.Peek(zipHeader)
 	if err != nil {
 		return nil, err
@@ -92,8 +96,8 @@ func openZipEntry(r *bufio.Reader, _ *windows) (io.ReadCloser, error) {
 	if _, err := r.Discard(zipHeader + int(name) + int(extra)); err != nil {
 		return nil, err
 	}
-	entry.ReadCloser = flate.NewReader(r)
-	return entry, nil
+	entry.ReadCloser, err = openFlate(r, w)
+	return entry, err
 }
 
 // zipEntry ends well only if its checksum is right. Deflate has none of its own.
@@ -114,29 +118,22 @@ func (z *zipEntry) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func openGzip(r *bufio.Reader, _ *windows) (io.ReadCloser, error) {
-	z, err := gzip.NewReader(r)
-	return gzipMembers{z, r}, err
-}
-
 // gzipMembers ends exactly where the last member does. A gzip.Reader alone takes what follows for damage.
 type gzipMembers struct {
-	*gzip.Reader
+	borrowed[*gzip.Reader]
 	packed *bufio.Reader
 }
 
 func (g gzipMembers) Read(p []byte) (int, error) {
-	g.Multistream(false)
-	n, err := g.Reader.Read(p)
+	g.decoder.Multistream(false)
+	n, err := g.decoder.Read(p)
 	if errors.Is(err, io.EOF) {
 		if next, _ := g.packed.Peek(len(gzipMagic)); string(next) == gzipMagic {
-			err = g.Reset(g.packed)
+			err = g.decoder.Reset(g.packed)
 		}
 	}
 	return n, err
 }
-
-func openZlib(r *bufio.Reader, _ *windows) (io.ReadCloser, error) { return zlib.NewReader(r) }
 
 func openBzip2(r *bufio.Reader, _ *windows) (io.ReadCloser, error) {
 	return io.NopCloser(bzip2.NewReader(r)), nil
@@ -146,6 +143,7 @@ func openBzip2(r *bufio.Reader, _ *windows) (io.ReadCloser, error) {
 // chance, so damage only ends the stream. It returns the offset up to which
 // the bytes are known to be the stream's.
 func (s *search) embedded(v view, at int, f *format) (found []match, end int) {
+	s.spend(openWork + f.work)
 	found, used, err := s.unpack(v, v.from(at), f.open, envelope{})
 	if errors.Is(err, zstd.ErrMagicMismatch) { // What follows the last frame is not another.
 		used, err = used-len(f.magic), nil

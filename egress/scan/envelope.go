@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/andybalholm/brotli"
-	"github.com/klauspost/compress/flate"
 )
 
 // envelope is what headers say about a body or one of its parts. Brotli and
@@ -54,11 +53,11 @@ func parseEnvelope(contentEncoding, contentType string) (envelope, error) {
 }
 
 // openDeflate takes both what the standard means by deflate, which is zlib, and the bare stream that some clients send.
-func openDeflate(r *bufio.Reader, _ *windows) (io.ReadCloser, error) {
+func openDeflate(r *bufio.Reader, w *windows) (io.ReadCloser, error) {
 	if h, _ := r.Peek(2); len(h) == 2 && h[0]&0x0f == 8 && (int(h[0])<<8|int(h[1]))%31 == 0 {
-		return openZlib(r, nil)
+		return openZlib(r, w)
 	}
-	return flate.NewReader(r), nil
+	return openFlate(r, w)
 }
 
 func openBrotli(r *bufio.Reader, _ *windows) (io.ReadCloser, error) {

@@ -35,6 +35,8 @@ type radix struct {
 	// Two bytes can stand side by side in a run of digits if these have a bit in common for them. Otherwise apart is 1.
 	first, second [256]byte
 	apart         [1 << 16]byte
+	// order says where each decoded byte lies, once every four digits are one little-endian number.
+	order [stride]byte
 }
 
 func newRadix(bits, unit int, alphabets ...string) *radix {
@@ -54,6 +56,9 @@ func newRadix(bits, unit int, alphabets ...string) *radix {
 	}
 	r.first['\r'], r.first['\n'], r.first[' '], r.first['\t'] = afterReturn, inIndent, inIndent, inIndent
 	r.second['\r'], r.second['\n'], r.second[' '], r.second['\t'] = afterDigit, afterDigit|afterReturn, inIndent, inIndent
+	for i, size := 0, bits/2; i < stride/4*size; i++ {
+		r.order[i] = byte(i/size*4 + size - 1 - i%size)
+	}
 	for pair := range r.apart {
 		if r.first[byte(pair)]&r.second[pair>>8] == 0 {
 			r.apart[pair] = 1
@@ -170,7 +175,7 @@ func (r *radix) run(data []byte, at int) (end, count int) {
 // decodeMost decodes eight digits at a time, for as long as there are that many in a row and out has room.
 func (r *radix) decodeMost(out, src []byte) (written, used int) {
 	const step = 8
-	for ; used+step <= len(src) && written+step <= len(out); written, used = written+r.bits, used+step {
+	for written, used = r.decodeLong(out, src); used+step <= len(src) && written+step <= len(out); written, used = written+r.bits, used+step {
 		d, v := (*[step]byte)(src[used:used+step]), &r.values
 		a, b, c, e := uint64(v[d[0]]), uint64(v[d[1]]), uint64(v[d[2]]), uint64(v[d[3]])
 		f, g, h, i := uint64(v[d[4]]), uint64(v[d[5]]), uint64(v[d[6]]), uint64(v[d[7]])

@@ -20,8 +20,8 @@ const (
 // make two texts with one digest, and it is several times as fast as SHA-256.
 type digest [16]byte
 
-// cleanSections holds the digests of sections in which a Scanner found nothing, allowed or not.
-type cleanSections struct {
+// cleanTexts holds the digests of sections in which a Scanner found nothing, allowed or not.
+type cleanTexts struct {
 	mu     sync.Mutex
 	hashes map[digest]bool
 }
@@ -32,18 +32,20 @@ var gmac = sync.OnceValue(func() cipher.AEAD {
 	return mac
 })
 
-func digestOf(data []byte) (sum digest) {
-	gmac().Seal(sum[:0], make([]byte, gmac().NonceSize()), nil, data)
+// digestOf covers all that a search of v depends on, unless v goes on past its data.
+func digestOf(v view) (sum digest) {
+	nonce := [12]byte{byte(v.layers), byte(v.nesting), byte(v.scope)}
+	gmac().Seal(sum[:0], nonce[:], nil, v.data)
 	return sum
 }
 
-func (c *cleanSections) has(hash digest) bool {
+func (c *cleanTexts) has(hash digest) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.hashes[hash]
 }
 
-func (c *cleanSections) add(hash digest) {
+func (c *cleanTexts) add(hash digest) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.hashes == nil || len(c.hashes) == maxSections {
@@ -63,11 +65,11 @@ type section struct {
 const fewSections = 4
 
 // findNew searches a trimmed view of the input itself. Two cores rule out the clean sections, and one searches the rest in order.
-func (s *search) findNew(v view) (found []match) {
+func (s *search) findNew(v view, from, to int) (found []match, opened int) {
 	var sections []section
 	for start, end := 0, 0; end < len(v.data); start = end {
 		end = barrierFrom(v.data, start+sectionSize)
-		if hash := digestOf(v.data[start:end]); !s.clean.has(hash) {
+		if hash := digestOf(view{data: v.data[start:end]}); !s.clean.has(hash) {
 			sections = append(sections, section{start: start, end: end, hash: hash})
 		}
 	}
@@ -90,11 +92,12 @@ func (s *search) findNew(v view) (found []match) {
 	sift()
 	other.Wait()
 
+	s.crossed = false
 	for _, part := range sections {
-		if part.clean || s.err != nil || s.overreached {
+		if part.clean || s.err != nil {
 			continue
 		}
-		inner := view{data: v.data[part.start:part.end], trim: true}
+		inner := view{data: v.data[part.start:part.end], scope: between}
 		if v.rest != nil && part.end > len(v.data)-cutUnit {
 			inner.rest = func(at int) io.Reader { return v.from(part.start + at) }
 		}
@@ -104,13 +107,17 @@ func (s *search) findNew(v view) (found []match) {
 			found = append(found, m)
 		}
 	}
-	return found
+	if !s.crossed {
+		return found, 0
+	}
+	more, opened := s.find(v.within(across), from, to)
+	return append(found, more...), opened
 }
 
 // isClean searches some JSON as its reader will see it, and as MaskJSON does: with its escapes undone.
 func (s *search) isClean(data []byte) bool {
-	s.err, s.overreached, s.expanded, s.credit = nil, false, 0, maxWork*len(data)
+	s.err, s.crossed, s.expanded, s.credit = nil, false, 0, maxWork*len(data)
 	s.buffers.window, _ = backslashCodec().decode(s.buffers.window[:0], data, len(data), true)
-	found, _ := s.find(view{data: s.buffers.window, trim: true}, 0, len(s.buffers.window))
-	return len(found) == 0 && s.err == nil && !s.overreached
+	found, _ := s.find(view{data: s.buffers.window, scope: between}, 0, len(s.buffers.window))
+	return len(found) == 0 && s.err == nil && !s.crossed
 }

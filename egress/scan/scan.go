@@ -81,7 +81,7 @@ type Scanner struct {
 	skims bool
 	// spare holds *buffers between scans.
 	spare sync.Pool
-	clean cleanSections
+	clean cleanTexts
 }
 
 type pattern struct {

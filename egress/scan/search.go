@@ -27,6 +27,9 @@ const (
 	judgingRate = 2
 )
 
+// shortestRepeat is the length below which a view is searched sooner than it is looked up.
+const shortestRepeat = 64
+
 // cutUnit is more than the longest unit of any codec. The last cutUnit bytes of
 // a view that was cut off may have been decoded from half a unit.
 const cutUnit = 64
@@ -38,8 +41,7 @@ type view struct {
 	rest func(at int) io.Reader
 	// layers and nesting count the text encodings and the compressions removed so far.
 	layers, nesting int
-	// trim is set while lines may be cut at barriers.
-	trim bool
+	scope           scope
 }
 
 // from reads from data[at] to the true end of the stretch.
@@ -130,11 +132,13 @@ type search struct {
 	credit int
 	// err is the first reason why the input cannot be vouched for.
 	err error
-	// overreached says that a trimmed view held the start of something that can cross a barrier.
-	overreached bool
-	trial       trial
-	windows     windows
-	buffers     *buffers
+	// crossed says that the start of something that can cross a barrier has been seen.
+	crossed bool
+	// repeats are the clean results of two decodings or more, since most orders of them give the same.
+	repeats cleanTexts
+	trial   trial
+	windows windows
+	buffers *buffers
 }
 
 // buffers are the memory of one scan, and then of another.
@@ -164,37 +168,64 @@ func (s *search) spend(work int) {
 
 // window returns the matches of v that start in [from, to) and are not allowed.
 func (s *search) window(v view, from, to int) []match {
-	found, _ := s.findTrimmed(v, from, to)
+	found, _ := s.findPaid(v, from, to)
 	return s.settle(found, from, to)
+}
+
+// findPaid is find for new input, which pays for more work.
+func (s *search) findPaid(v view, from, to int) (found []match, opened int) {
+	if s.credit += maxWork * len(v.data); s.limits.Resent && s.trims && v.nesting == 0 {
+		return s.findNew(v, from, to)
+	}
+	return s.find(v, from, to)
 }
 
 // find returns all matches in v and in what it encodes. It opens only the
 // compressed streams that start in [from, to), and says where the last one ended.
 func (s *search) find(v view, from, to int) (found []match, opened int) {
+	if v.scope != whole || !s.trims {
+		found, opened = s.anchored(v, from, to)
+		return s.encoded(found, v), opened
+	}
+	outer := s.crossed
+	s.crossed = false
+	found, opened = s.anchored(v, from, to)
+	if found = s.encoded(found, v.within(between)); s.crossed {
+		found = s.encoded(found, v.within(across))
+	}
+	s.crossed = outer
+	return found, opened
+}
+
+// anchored is the part of find that decodes no text.
+func (s *search) anchored(v view, from, to int) (found []match, opened int) {
 	var last *compiledRule
 	var lastEnd int
 	s.spend(len(v.data))
 	s.anchors().each(v.data, func(at int, a *anchor) {
+		crosses := a.format != nil || a.rule != nil && a.rule.name == privateKeyRule
 		switch {
-		case s.overreached || s.credit < 0:
+		case s.credit < 0, v.scope == across && !crosses:
 		case a.rule != nil && (a.rule != last || at >= lastEnd):
 			s.trial.steps = attemptCost
 			value, start, end := a.rule.match(&s.trial, v.data, at, len(a.text))
-			if last, lastEnd = a.rule, end; value != nil {
-				found = append(found, newMatch(a.rule.name, a.rule.origin, value, start, end))
-			} else {
+			s.crossed = s.crossed || crosses && end > at
+			if last, lastEnd = a.rule, end; value == nil {
 				s.spend(s.trial.steps)
+			} else if !crosses || v.scope != between {
+				found = append(found, newMatch(a.rule.name, a.rule.origin, value, start, end))
 			}
-			s.overreached = v.trim && lastEnd > at && a.rule.name == privateKeyRule
 		case a.exact != nil:
 			found = append(found, newMatch(ExactPrefix+a.exact.Name, fromExact, v.data[at:at+len(a.text)], at, at+len(a.text)))
-		case a.format != nil && v.trim:
-			// The rest of a header may have been trimmed off. Only zlib is known by what stands before it.
-			s.overreached = len(a.text) > zlibMagic || a.format.starts(v.data, at)
-		case a.format != nil && at >= max(from, opened) && at < to && a.format.starts(v.data, at):
-			var inner []match
-			inner, opened = s.embedded(v, at, a.format)
-			found = append(found, inner...)
+		case a.format != nil:
+			// The rest of a header may be trimmed off or escaped. Only zlib is known by what stands before it.
+			starts := a.format.starts(v.data, at)
+			s.crossed = s.crossed || starts || len(a.text) > zlibMagic
+			if starts && v.scope != between && at >= max(from, opened) && at < to {
+				var inner []match
+				inner, opened = s.embedded(v, at, a.format)
+				found = append(found, inner...)
+			}
 		}
 	})
 	for _, p := range s.patterns {
@@ -204,22 +235,27 @@ func (s *search) find(v view, from, to int) (found []match, opened int) {
 			}
 		}
 	}
-	if v.layers < maxLayers {
-		for i := range s.codecs {
-			found = s.decoded(found, v, &s.codecs[i], 0, len(v.data))
+	return found, opened
+}
+
+// encoded searches all that v encodes, and adds to found.
+func (s *search) encoded(found []match, v view) []match {
+	for i := range s.codecs {
+		if c := &s.codecs[i]; v.layers < maxLayers && (v.scope != across || !c.isRadix()) {
+			found = s.decoded(found, v, c, 0, len(v.data))
 		}
 	}
-	return found, opened
+	return found
 }
 
 // decoded searches every stretch of v.data[from:to] that c can read, and adds to found.
 func (s *search) decoded(found []match, v view, c *codec, from, to int) []match {
-	for from < to && s.err == nil && !s.overreached {
+	for from < to && s.err == nil {
 		start, end := c.next(v.data[:to], from, s.shortest)
 		if start == end {
 			break
 		}
-		if v.trim && c.trim != nil && end-start > 2*trimGap {
+		if v.scope == between && c.trim != nil && end-start > 2*trimGap {
 			for first, last := c.trim(v.data[:end], start); first < last; first, last = c.trim(v.data[:end], last) {
 				found = append(found, s.piece(v, c, first, last)...)
 			}
@@ -248,18 +284,39 @@ func (s *search) piece(v view, c *codec, start, end int) []match {
 		s.buffers.decoded[v.layers] = data
 		return nil
 	}
-	// Base64 and hex have no barriers, so their stretches are whole, and so is all that they encode.
-	inner := view{data: data, layers: v.layers + 1, nesting: v.nesting, trim: v.trim && c.alignments == 1}
+	inner := view{data: data, layers: v.layers + 1, nesting: v.nesting, scope: v.scope}
+	if c.isRadix() {
+		inner.scope = whole
+	}
 	if v.rest != nil && end > len(v.data)-cutUnit {
 		outer := v // Only this copy goes to the heap.
 		inner.rest = func(at int) io.Reader { return c.reader(outer.from(start), at) }
 	}
-	found, _ := s.find(inner, 0, len(data))
+	found := s.findOnce(inner)
 	s.buffers.decoded[v.layers] = data
 	c.locate(src, found)
 	for i := range found {
 		found[i].Finding, found[i].layers = found[i].moved(start), found[i].layers+1
 	}
+	return found
+}
+
+// findOnce is find for all of a decoded view, unless one just like it was clean.
+func (s *search) findOnce(v view) []match {
+	if !s.trims || v.layers < 2 || len(v.data) < shortestRepeat || v.rest != nil {
+		found, _ := s.find(v, 0, len(v.data))
+		return found
+	}
+	hash, outer := digestOf(v), s.crossed
+	if s.repeats.has(hash) {
+		return nil
+	}
+	s.crossed = false
+	found, _ := s.find(v, 0, len(v.data))
+	if len(found) == 0 && s.err == nil && !s.crossed {
+		s.repeats.add(hash)
+	}
+	s.crossed = s.crossed || outer
 	return found
 }
 

@@ -115,7 +115,7 @@ func TestRadixesFindAndDecodeEveryLongRun(t *testing.T) {
 	} {
 		runs := regexp.MustCompile(tt.digit + `+(?:(?:\n[ \t]{0,39}|\r\n[ \t]{0,38})` + tt.digit + `+)*`)
 		for range 3000 {
-			data := jumble(r, r.IntN(30), "a", "0F3", "c0ffee12", "9d8e7f6a5b4c3", "Zz+", "/_", "\n", "\r\n", "\r", " ", "\t", "\n"+strings.Repeat(" ", 38), "(")
+			data := jumble(r, r.IntN(30), "a", "0F3", "c0ffee12", "9d8e7f6a5b4c3", strings.Repeat("1aB4e7", 11), "\xb3", "Zz+", "/_", "\n", "\r\n", "\r", " ", "\t", "\n"+strings.Repeat(" ", 38), "(")
 			shortest, from := MinExact+r.IntN(shortestKey-MinExact+1), 0
 			for _, run := range runs.FindAllIndex(data, -1) {
 				text := strings.Join(strings.Fields(string(data[run[0]:run[1]])), "")
@@ -324,6 +324,17 @@ func TestAResentBodyIsSearchedWhereverItChanged(t *testing.T) {
 			if found := scan(changed); len(found) != 1 || found[0].Start != at+1 {
 				t.Fatalf("a key at %d gave %v", at+1, found)
 			}
+		}
+	}
+}
+
+func TestARepeatIsFoundWhereverItStands(t *testing.T) {
+	s, r := newScanner(t, Options{}), seeded(29)
+	commented := strings.Replace(scantest.New(r, "private-key"), "\n", "\nComment: "+strings.Repeat("{a} ", 45)+"\n", 1)
+	for _, secret := range []string{scantest.New(r, "github-token") + string(code(r, 40)), commented, string(compress("gzip", []byte(commented)))} {
+		twice := eachByte("%%%02x")(eachByte(`\x%02x`)([]byte(secret)))
+		if found := s.Bytes(bytes.Repeat(append(toBase64(twice), " (\n"...), 3)); len(found) != 3 {
+			t.Errorf("%.20q, three times over, gave %v", secret, found)
 		}
 	}
 }

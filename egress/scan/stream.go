@@ -135,7 +135,7 @@ func (s *search) stream(r io.Reader, outer view, declared envelope) ([]match, er
 		} else if len(declared.codings) == 0 && declared.boundary != "" {
 			matches = s.parts(v, from, to, declared.boundary)
 		}
-		more, end := s.findTrimmed(v, max(from, opened-base), to)
+		more, end := s.findPaid(v, max(from, opened-base), to)
 		opened = max(opened, base+end)
 		for _, m := range s.settle(append(matches, more...), from, to) {
 			if !seen[m.Fingerprint] {

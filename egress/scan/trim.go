@@ -11,29 +11,27 @@ import (
 // no decoding unless it holds an escape. That leaves what can reach across a barrier:
 //
 //   - A user's pattern, or an exact value with a barrier in it: the scanner never trims.
-//   - A compressed stream, or a private key with its comments: the search starts over, untrimmed.
+//   - A compressed stream, or a private key with its comments: the escapes are undone again, untrimmed, to look for those alone.
 const barriers = "{}[];)"
 
 // trimGap is the length of text without an escape that is worth leaving out.
 const trimGap = 256
 
-// findTrimmed gives what find does, sooner.
-func (s *search) findTrimmed(v view, from, to int) (found []match, opened int) {
-	s.credit += maxWork * len(v.data)
-	if !s.trims || v.nesting > 0 {
-		return s.find(v, from, to)
-	}
-	trimmed, expanded, credit := v, s.expanded, s.credit
-	if trimmed.trim = true; s.limits.Resent {
-		found = s.findNew(trimmed)
-	} else {
-		found, _ = s.find(trimmed, from, to)
-	}
-	if !s.overreached {
-		return found, 0 // It has opened no stream of its own.
-	}
-	s.overreached, s.expanded, s.credit = false, expanded, credit
-	return s.find(v, from, to)
+// scope is what a view is searched for.
+type scope byte
+
+const (
+	// whole is everything.
+	whole scope = iota
+	// between is what cannot cross a barrier, in a view that may have been cut at one.
+	between
+	// across is the rest.
+	across
+)
+
+func (v view) within(s scope) view {
+	v.scope = s
+	return v
 }
 
 // trim returns the first part of data[from:] that has an escape, from barrier to barrier, or an empty one.

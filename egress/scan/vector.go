@@ -10,7 +10,7 @@ import (
 	"slices"
 )
 
-// These functions do the bulk of four loops, 64 bytes at a time, on a processor with AVX-512. Each says how far it has come,
+// These functions do the bulk of five loops, 64 bytes at a time, on a processor with AVX-512. Each says how far it has come,
 // and the portable loop goes on from there. Package archsimd may change with any release of Go, so this file is for one.
 
 var hasVectors = archsimd.X86.AVX512VBMI() && archsimd.X86.AVX512VBMI2()
@@ -78,6 +78,24 @@ func (r *radix) skipDigits(data []byte, at int) int {
 	return at
 }
 
+// decodeLong decodes a stride of digits at a time, for as long as there are that many in a row and out has room.
+func (r *radix) decodeLong(out, src []byte) (written, used int) {
+	if !hasVectors || len(src) < stride {
+		return 0, 0
+	}
+	defer archsimd.ClearAVXUpperBits()
+	two, four := archsimd.BroadcastInt16x32(1<<8|1<<r.bits).AsInt8x64(), archsimd.BroadcastInt32x16(1<<16|1<<(2*r.bits)).AsInt16x32()
+	for ; used+stride <= len(src) && written+stride <= len(out); written, used = written+stride*r.bits/8, used+stride {
+		text := load(src[used:])
+		values := load(r.values[:]).ConcatPermute(load(r.values[stride:]), text)
+		if values.Or(text).AsInt8x64().Less(archsimd.Int8x64{}).ToBits() != 0 {
+			break
+		}
+		values.DotProductPairsSaturated(two).DotProductPairs(four).AsUint8x64().Permute(load(r.order[:])).StoreSlice(out[written:])
+	}
+	return written, used
+}
+
 // sieve deals the anchors into 64 buckets, eight to a table. For each of an anchor's first
 // bytes, a table has the buckets in which that byte, folded to six bits, can stand there.
 type sieve struct {
@@ -108,6 +126,9 @@ func (b bucket) chance() int {
 }
 
 func newSieve(anchors []anchor) *sieve {
+	if !hasVectors {
+		return nil
+	}
 	s := new(sieve)
 	for b := range s.folds {
 		s.folds[b] = byte(b&0x1f | b&0x40>>1)

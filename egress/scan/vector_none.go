@@ -10,6 +10,8 @@ func (*radix) skipShort(_ []byte, at, _ int) (start int, found bool) { return at
 
 func (*radix) skipDigits(_ []byte, at int) int { return at }
 
+func (*radix) decodeLong(_, _ []byte) (written, used int) { return 0, 0 }
+
 type sieve struct{}
 
 func newSieve([]anchor) *sieve { return nil }

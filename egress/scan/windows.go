@@ -3,17 +3,28 @@ package scan
 import (
 	"bufio"
 	"io"
+	"strings"
 
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/mikelolasagasti/xz"
 )
 
-// windows keeps a scan's idle zstd and xz decoders. A stream of ten bytes can
+// windows keeps a scan's idle decoders. A stream of ten bytes can
 // ask for a window of megabytes, and many such would outrun the garbage collector.
 type windows struct {
-	max  uint32
-	zstd []*zstd.Decoder
-	xz   []*xz.Reader
+	max         uint32
+	flate, zlib []resettable
+	gzip        []*gzip.Reader
+	zstd        []*zstd.Decoder
+	xz          []*xz.Reader
+}
+
+type resettable interface {
+	io.Reader
+	flate.Resetter
 }
 
 // borrowed goes back to its list when it is closed.
@@ -37,6 +48,24 @@ func (b borrowed[T]) Read(p []byte) (int, error) { return b.decoder.Read(p) }
 func (b borrowed[T]) Close() error {
 	*b.idle = append(*b.idle, b.decoder)
 	return nil
+}
+
+func openFlate(r *bufio.Reader, w *windows) (io.ReadCloser, error) {
+	b, _ := borrow(&w.flate, func() (resettable, error) { return flate.NewReader(r).(resettable), nil })
+	return b, b.decoder.Reset(r, nil)
+}
+
+func openZlib(r *bufio.Reader, w *windows) (io.ReadCloser, error) {
+	b, _ := borrow(&w.zlib, func() (resettable, error) {
+		z, err := zlib.NewReader(strings.NewReader("\x78\x9c")) // It reads no more than that header.
+		return z.(resettable), err
+	})
+	return b, b.decoder.Reset(r, nil)
+}
+
+func openGzip(r *bufio.Reader, w *windows) (io.ReadCloser, error) {
+	b, _ := borrow(&w.gzip, func() (*gzip.Reader, error) { return new(gzip.Reader), nil })
+	return gzipMembers{b, r}, b.decoder.Reset(r)
 }
 
 func openZstd(r *bufio.Reader, w *windows) (io.ReadCloser, error) {

@@ -50,3 +50,14 @@ func TestInputThatCostsTooMuchIsRefused(t *testing.T) {
 		t.Errorf("control: without the escapes it gave %v, %v", found, err)
 	}
 }
+
+func TestHeadersOfBzip2AloneAreRefused(t *testing.T) {
+	s := newScanner(t, Options{})
+	if _, err := s.Stream(t.Context(), strings.NewReader(strings.Repeat("BZh91AY&SY", 100)), Body{}); !errors.Is(err, ErrExpansion) {
+		t.Errorf("got %v", err)
+	}
+	asInTar := strings.Repeat("BZh91AY&SY"+strings.Repeat("\x00", 512), 100)
+	if _, err := s.Stream(t.Context(), strings.NewReader(asInTar), Body{}); err != nil {
+		t.Errorf("control: a block apart, they gave %v", err)
+	}
+}
