@@ -30,11 +30,12 @@ func (p *Pusher) ServeClone(c answer.Call) {
 		return // The agent has gone.
 	}
 	defer release()
-	var current wire.Refs
+	var refs wire.Refs
 	if downloading && p.Store.mirror.Exists() { // It has only just come from the git host.
-		current, _ = p.Store.mirror.Refs(c.R.Context()) // Without them, it is fetched.
+		refs, err = p.Store.mirror.Refs(c.R.Context())
+	} else {
+		refs, err = p.Store.sync(p.Forge, nil)
 	}
-	refs, err := p.Store.sync(p.Forge, current)
 	if err != nil || p.Store.mirror.Shallow() || !inSHA1(refs) {
 		c.W.WriteHeader(http.StatusNoContent)
 		return

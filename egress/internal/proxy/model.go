@@ -68,15 +68,16 @@ func (x *exchange) readModelCall(ctx context.Context, provider policy.Provider) 
 		return err
 	}
 	defer done()
+	if x.body.InMemory() && len(x.in.Header["Content-Encoding"]) == 0 {
+		x.asked, err = x.server.conversations.Read(provider, x.body.Bytes())
+		x.isJSON = err == nil
+		return nil
+	}
 	content, err := x.content()
 	if err != nil {
 		return err
 	}
-	if x.body.InMemory() && len(x.in.Header["Content-Encoding"]) == 0 {
-		x.asked, err = x.server.conversations.Read(provider, x.body.Bytes())
-	} else {
-		x.asked, err = modelapi.Read(provider, content)
-	}
+	x.asked, err = modelapi.Read(provider, content)
 	x.isJSON = err == nil
 	return nil
 }
