@@ -1,10 +1,13 @@
 package scan
 
 import (
+	"bytes"
+	"context"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -20,7 +23,7 @@ const (
 // make two texts with one digest, and it is several times as fast as SHA-256.
 type digest [16]byte
 
-// cleanTexts holds the digests of sections in which a Scanner found nothing, allowed or not.
+// cleanTexts holds the digests of texts in which a Scanner found nothing, allowed or not.
 type cleanTexts struct {
 	mu     sync.Mutex
 	hashes map[digest]bool
@@ -64,23 +67,31 @@ type section struct {
 // fewSections take less time to search than a second core takes to wake.
 const fewSections = 4
 
-// findNew searches a trimmed view of the input itself. Two cores rule out the clean sections, and one searches the rest in order.
-func (s *search) findNew(v view, from, to int) (found []match, opened int) {
+// StillClean reports whether a JSON document is sure to hold no secret, given that document[:known] is the start of one that was.
+// If not, only Stream can tell.
+func (s *Scanner) StillClean(ctx context.Context, document []byte, known int, b Body) bool {
+	declared, err := parseEnvelope(b.ContentEncoding, b.ContentType)
+	bare := err == nil && len(declared.codings) == 0 && declared.boundary == ""
+	return bare && s.trims && len(s.doubtful(ctx, document[max(bytes.LastIndexAny(document[:known], barriers), 0):])) == 0
+}
+
+// doubtful returns the sections of some JSON that are not clean. Two cores look at those that are new.
+func (s *Scanner) doubtful(ctx context.Context, data []byte) []section {
 	var sections []section
-	for start, end := 0, 0; end < len(v.data); start = end {
-		end = barrierFrom(v.data, start+sectionSize)
-		if hash := digestOf(view{data: v.data[start:end]}); !s.clean.has(hash) {
+	for start, end := 0, 0; end < len(data); start = end {
+		end = barrierFrom(data, start+sectionSize)
+		if hash := digestOf(view{data: data[start:end]}); !s.clean.has(hash) {
 			sections = append(sections, section{start: start, end: end, hash: hash})
 		}
 	}
 	var taken atomic.Int64
 	sift := func() {
 		// A compressed stream counts against the whole scan's limits, so this search may open none.
-		probe := s.newSearch(s.ctx, Body{MaxExpanded: openCost - 1})
+		probe := s.newSearch(ctx, Body{MaxExpanded: openCost - 1})
 		defer probe.close()
 		for i := taken.Add(1); i <= int64(len(sections)); i = taken.Add(1) {
 			part := &sections[i-1]
-			if part.clean = probe.isClean(v.data[part.start:part.end]); part.clean {
+			if part.clean = probe.isClean(data[part.start:part.end]); part.clean {
 				s.clean.add(part.hash)
 			}
 		}
@@ -91,11 +102,15 @@ func (s *search) findNew(v view, from, to int) (found []match, opened int) {
 	}
 	sift()
 	other.Wait()
+	return slices.DeleteFunc(sections, func(part section) bool { return part.clean })
+}
 
+// findNew is find for the input itself, and searches only its doubtful sections.
+func (s *search) findNew(v view, from, to int) (found []match, opened int) {
 	s.crossed = false
-	for _, part := range sections {
-		if part.clean || s.err != nil {
-			continue
+	for _, part := range s.doubtful(s.ctx, v.data) {
+		if s.err != nil {
+			break
 		}
 		inner := view{data: v.data[part.start:part.end], scope: between}
 		if v.rest != nil && part.end > len(v.data)-cutUnit {

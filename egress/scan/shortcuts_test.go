@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	hexadecimal "encoding/hex"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -336,5 +337,30 @@ func TestARepeatIsFoundWhereverItStands(t *testing.T) {
 		if found := s.Bytes(bytes.Repeat(append(toBase64(twice), " (\n"...), 3)); len(found) != 3 {
 			t.Errorf("%.20q, three times over, gave %v", secret, found)
 		}
+	}
+}
+
+func TestWhatIsStillCleanHasNoFinding(t *testing.T) {
+	s, r := newScanner(t, Options{}), seeded(30)
+	keys, clean := append(scantest.All(r), scantest.Key{Text: string(eachByte("%%%02x")(compress("gzip", []byte("{"+scantest.GitHubToken()))))}), 0
+	for _, key := range keys {
+		lead, text := code(r, r.IntN(3000)), must(json.Marshal(" "+key.Text+" "))
+		document := slices.Concat([]byte(`"`), lead, text[1:])
+		for _, known := range []int{0, len(lead), len(lead) + r.IntN(len(text)), len(document) - 4} {
+			if s.StillClean(t.Context(), append(document[:known:known], '"'), 0, Body{}) {
+				if clean++; s.StillClean(t.Context(), document, known, Body{}) {
+					t.Errorf("%s passed, with %d of its bytes known", key.Rule, known-len(lead))
+				}
+			}
+		}
+	}
+	for _, body := range []Body{{ContentEncoding: "br"}, {ContentEncoding: "other"}, {ContentType: "multipart/mixed; boundary=a"}} {
+		if s.StillClean(t.Context(), []byte("{}"), 0, body) {
+			t.Errorf("%+v passed unopened", body)
+		}
+	}
+	own := newScanner(t, Options{Secrets: policy.Secrets{Patterns: []policy.Pattern{{Name: "own", Regex: `a\{b\}c`}}}})
+	if document := []byte(`"a{b}c"`); own.StillClean(t.Context(), document, len(document)-2, Body{}) || clean < 2*len(keys) {
+		t.Errorf("a pattern with a barrier passed, or only %d starts were clean", clean)
 	}
 }

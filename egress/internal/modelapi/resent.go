@@ -32,6 +32,8 @@ type conversation struct {
 	provider policy.Provider
 	text     []byte
 	marks    []mark
+	// clean is how much of text started a call with no secret.
+	clean int
 }
 
 // shared returns the marks up to which body is the same.
@@ -53,14 +55,18 @@ type Conversations struct {
 	latest []conversation
 }
 
-// Read gives what the function Read does.
-func (all *Conversations) Read(provider policy.Provider, body []byte) (Request, error) {
+// Read gives what the function Read does. If body is JSON, it also gives what isClean
+// says of it, and tells that how much of body is the start of a call that was clean.
+func (all *Conversations) Read(provider policy.Provider, body []byte, isClean func(known int) bool) (_ Request, clean bool, _ error) {
 	c := all.take(provider, body)
 	w := newWalker(provider, nil)
 	w.ahead, w.call, w.marks = body, body, c.marks
 	request, err := w.document()
 	if err != nil {
-		return request, err
+		return request, false, err
+	}
+	if clean = isClean(c.clean); clean {
+		c.clean = w.marked()
 	}
 	if request.size = int64(len(body)); len(w.marks) > 0 {
 		c.text, c.marks = append(c.text, body[len(c.text):w.marked()]...), w.marks
@@ -68,7 +74,7 @@ func (all *Conversations) Read(provider policy.Provider, body []byte) (Request, 
 		defer all.mu.Unlock()
 		all.latest = slices.Insert(all.latest[:min(len(all.latest), maxConversations-1)], 0, c)
 	}
-	return request, nil
+	return request, clean, nil
 }
 
 // take removes the conversation of which body repeats over half, and returns the part that it repeats.
@@ -78,7 +84,8 @@ func (all *Conversations) take(provider policy.Provider, body []byte) conversati
 	for i, c := range all.latest {
 		if marks := c.shared(provider, body); 2*len(marks) > len(c.marks) {
 			all.latest = slices.Delete(all.latest, i, i+1)
-			return conversation{provider, c.text[:marks[len(marks)-1].offset], marks}
+			same := marks[len(marks)-1].offset
+			return conversation{provider, c.text[:same], marks, min(c.clean, same)}
 		}
 	}
 	c := conversation{provider: provider}

@@ -16,7 +16,8 @@ func TestAResentCallReadsAsANewOneDoes(t *testing.T) {
 		return `{"role":"user","content":"` + strings.Repeat(pick("a", `\"`, `\\`), random.IntN(markGap)) + `"}`
 	}
 	var all Conversations
-	resumed, seen := 0, map[Feature]bool{}
+	var clean []string
+	resumed, spared, seen := 0, 0, map[Feature]bool{}
 	for range 100 {
 		provider := policy.Provider(pick(string(policy.Anthropic), string(policy.OpenAI), string(policy.Gemini)))
 		head, messages := pick(`{"model":"a","messages":[`, `{"stream":true,"input":[`, `{"contents":[`, `{"tools":[`, `{"a":{"messages":[`), []string{plain()}
@@ -34,21 +35,31 @@ func TestAResentCallReadsAsANewOneDoes(t *testing.T) {
 				resumed++
 			}
 			want, wantErr := Read(provider, strings.NewReader(body))
-			if got, err := all.Read(provider, []byte(body)); got != want || (err == nil) != (wantErr == nil) {
+			isClean := func(known int) bool {
+				if spared += known; known > 0 && !slices.ContainsFunc(clean, func(earlier string) bool { return strings.HasPrefix(earlier, body[:known]) }) {
+					t.Fatalf("%d bytes of %.20s … passed for the start of a clean call", known, body)
+				}
+				if random.IntN(3) == 0 {
+					return false
+				}
+				clean = append(clean, body)
+				return true
+			}
+			if got, _, err := all.Read(provider, []byte(body), isClean); got != want || (err == nil) != (wantErr == nil) {
 				t.Fatalf("%s, %.20s … %s: got %+v, %v; want %+v, %v", provider, body, body[max(len(body)-50, 0):], got, err, want, wantErr)
 			}
 			seen[want.Feature] = true
 		}
 	}
-	if resumed < 200 || len(seen) < 4 || len(all.latest) > maxConversations {
-		t.Errorf("%d calls were resumed, with the features %v, and %d conversations are kept", resumed, seen, len(all.latest))
+	if resumed < 200 || spared < 200*markGap || len(seen) < 4 || len(all.latest) > maxConversations {
+		t.Errorf("%d calls were resumed, with %d clean bytes and the features %v, and %d conversations are kept", resumed, spared, seen, len(all.latest))
 	}
 }
 
 func TestANumberMayGrowWhereACallWasMarked(t *testing.T) {
 	var all Conversations
 	for _, last := range []string{"1", "12"} {
-		if _, err := all.Read(policy.OpenAI, []byte(`{"input":[`+strings.Repeat(" ", markGap)+last+"]}")); err != nil {
+		if _, _, err := all.Read(policy.OpenAI, []byte(`{"input":[`+strings.Repeat(" ", markGap)+last+"]}"), func(int) bool { return true }); err != nil {
 			t.Errorf("%s: %v", last, err)
 		}
 	}

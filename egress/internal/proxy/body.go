@@ -44,22 +44,16 @@ func (x *exchange) inspectBody(ctx context.Context) error {
 			return found("a trailer", findings)
 		}
 	}
-	provider, isModel := rules.Provider(x.state.policy, x.request)
 	described := scan.Body{ContentEncoding: strings.Join(x.in.Header["Content-Encoding"], ","), ContentType: x.in.Header.Get("Content-Type")}
-	if isModel && described.ContentEncoding == "" {
-		if err := x.readModelCall(ctx, provider); err != nil {
-			return err
-		}
-		described.Resent = x.isJSON
+	if provider, isModel := rules.Provider(x.state.policy, x.request); isModel {
+		return x.inspectModelCall(ctx, provider, described)
 	}
 	findings, err := x.server.scanHeld(ctx, x.state, x.body, described)
 	switch {
-	case len(findings) > 0 && (err != nil || !isModel):
+	case len(findings) > 0:
 		return found("the body", findings)
 	case err != nil:
 		return unscannable(err)
-	case isModel:
-		return x.inspectModelCall(ctx, provider, findings)
 	default:
 		return x.limitTools()
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -128,6 +129,29 @@ func TestAModelCallIsMaskedAndGoesOn(t *testing.T) {
 	w.refused(call(`C:\`+npm, ""), rules.SecretFound, npm) // Only in JSON would its first letter be part of an escape.
 	w.refused(w.do(client, w.post(messages+"?q="+key, "{}")), rules.SecretFound, key)
 	w.stream(client, w.post(messages, "{}", "X-Api-Key", "cage-placeholder-anthropic"), "", nil)
+}
+
+func TestAResentCallIsMaskedWhereverItChangedAndOnceAWaiverEnds(t *testing.T) {
+	const none = 8
+	w, key := newWorld(t, withModel), scantest.GitHubToken()
+	client, plain := w.client(way{}), `{"role":"user","content":"`+strings.Repeat("some words ", 500)+`"}`
+	call := func(withKey int, rule rules.Rule) {
+		t.Helper()
+		chat := slices.Insert(slices.Repeat([]string{plain}, none), withKey, `"`+key+`"`)
+		body := `{"messages":[` + strings.Join(chat[:none], ",") + "]}"
+		if got := w.allowed(w.do(client, w.post(messages, body, "X-Api-Key", "cage-placeholder-anthropic")), rule); strings.Contains(got.Body, key) && rule == rules.SecretMasked {
+			t.Errorf("the key in message %d arrived", withKey)
+		}
+	}
+	for withKey := range none {
+		call(none, rules.ModelAPI)
+		call(withKey, rules.SecretMasked)
+		call(withKey, rules.SecretMasked)
+	}
+	w.apply(func(p *policy.Egress) { p.Secrets.Waivers = []string{policy.Fingerprint("github-token", []byte(key))} })
+	call(1, rules.ModelAPI)
+	w.apply(func(p *policy.Egress) { p.Secrets.Waivers = nil })
+	call(1, rules.SecretMasked)
 }
 
 func TestModelAPIRefusals(t *testing.T) {

@@ -12,21 +12,14 @@ import (
 	"cage.dev/cage/egress/scan"
 )
 
-func (x *exchange) inspectModelCall(ctx context.Context, provider policy.Provider, findings []scan.Finding) error {
-	if len(findings) > 0 {
-		if err := x.mask(ctx, provider, findings); err != nil {
-			return err
-		}
-	}
-	if x.body.Size() == 0 {
-		return nil
-	}
-	if len(findings) > 0 || !x.isJSON {
-		if err := x.readModelCall(ctx, provider); err != nil {
-			return err
-		}
+func (x *exchange) inspectModelCall(ctx context.Context, provider policy.Provider, described scan.Body) error {
+	clean, err := x.readResent(ctx, provider, described)
+	if err == nil && !clean {
+		err = x.scanModelCall(ctx, provider, described)
 	}
 	switch {
+	case err != nil, x.body.Size() == 0:
+		return err
 	case x.server.state.Load().policy.Mode == policy.Open:
 		return nil
 	case x.asked.Feature != modelapi.None:
@@ -36,6 +29,44 @@ func (x *exchange) inspectModelCall(ctx context.Context, provider policy.Provide
 	default:
 		return nil
 	}
+}
+
+// readResent reads a call that is not compressed, and reports whether it is sure to hold no secret.
+func (x *exchange) readResent(ctx context.Context, provider policy.Provider, described scan.Body) (clean bool, _ error) {
+	if described.ContentEncoding != "" {
+		return false, nil
+	}
+	if !x.body.InMemory() {
+		return false, x.readModelCall(ctx, provider)
+	}
+	done, err := x.server.turnToRead(ctx, x.body)
+	if err != nil {
+		return false, err
+	}
+	defer done()
+	body := x.body.Bytes()
+	x.asked, clean, err = x.state.conversations.Read(provider, body, func(known int) bool { return x.state.scanner.StillClean(ctx, body, known, described) })
+	x.isJSON = err == nil
+	return clean, nil
+}
+
+// scanModelCall masks the call's secrets, and reads it unless readResent has read what goes out.
+func (x *exchange) scanModelCall(ctx context.Context, provider policy.Provider, described scan.Body) error {
+	described.Resent = x.isJSON
+	findings, err := x.server.scanHeld(ctx, x.state, x.body, described)
+	switch {
+	case err != nil && len(findings) > 0:
+		return found("the body", findings)
+	case err != nil:
+		return unscannable(err)
+	case len(findings) > 0:
+		if err := x.mask(ctx, provider, findings); err != nil {
+			return err
+		}
+	case described.ContentEncoding == "":
+		return nil
+	}
+	return x.readModelCall(ctx, provider)
 }
 
 // mask replaces the body with a masked, uncompressed one. A body that cannot be masked is refused
@@ -68,11 +99,6 @@ func (x *exchange) readModelCall(ctx context.Context, provider policy.Provider) 
 		return err
 	}
 	defer done()
-	if x.body.InMemory() && len(x.in.Header["Content-Encoding"]) == 0 {
-		x.asked, err = x.server.conversations.Read(provider, x.body.Bytes())
-		x.isJSON = err == nil
-		return nil
-	}
 	content, err := x.content()
 	if err != nil {
 		return err

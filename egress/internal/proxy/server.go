@@ -23,7 +23,6 @@ import (
 	"cage.dev/cage/egress/internal/allowance"
 	"cage.dev/cage/egress/internal/dial"
 	"cage.dev/cage/egress/internal/meter"
-	"cage.dev/cage/egress/internal/modelapi"
 	"cage.dev/cage/egress/internal/names"
 	"cage.dev/cage/egress/internal/spool"
 )
@@ -60,20 +59,19 @@ type Options struct {
 
 // Server is the proxy. It is safe for concurrent use.
 type Server struct {
-	options       Options
-	state         atomic.Pointer[state]
-	log           *audit.Log
-	tally         tally
-	openRequests  openRequests
-	pullTokens    pullTokens
-	conversations modelapi.Conversations
-	spool         *spool.Store
-	meter         *allowance.Meter
-	usage         *meter.Meter
-	tls           *tls.Config
-	goproxy       *goproxy.ProxyHttpServer
-	forge         *http.Transport
-	buffers       *sync.Pool
+	options      Options
+	state        atomic.Pointer[state]
+	log          *audit.Log
+	tally        tally
+	openRequests openRequests
+	pullTokens   pullTokens
+	spool        *spool.Store
+	meter        *allowance.Meter
+	usage        *meter.Meter
+	tls          *tls.Config
+	goproxy      *goproxy.ProxyHttpServer
+	forge        *http.Transport
+	buffers      *sync.Pool
 	// facts are cage-agent's latest, and operator is where the report was last asked from.
 	facts    atomic.Pointer[report.Facts]
 	operator atomic.Pointer[netip.Addr]

@@ -9,6 +9,7 @@ import (
 	"cage.dev/cage/egress/internal/dial"
 	"cage.dev/cage/egress/internal/echo"
 	"cage.dev/cage/egress/internal/leaf"
+	"cage.dev/cage/egress/internal/modelapi"
 	"cage.dev/cage/egress/scan"
 )
 
@@ -29,6 +30,8 @@ type state struct {
 	// censor knows no waivers: a secret that may leave still stays out of the log.
 	censor *scan.Scanner
 	masker *echo.Masker
+	// conversations remember what scanner has found clean, and so end with it.
+	conversations *modelapi.Conversations
 }
 
 func newState(options Options, document []byte) (*state, error) {
@@ -36,7 +39,7 @@ func newState(options Options, document []byte) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	st := &state{policy: &p, digest: policy.Digest(document)}
+	st := &state{policy: &p, digest: policy.Digest(document), conversations: new(modelapi.Conversations)}
 	if st.issuer, err = leaf.NewIssuer(p.CA, options.Now); err != nil {
 		return nil, err
 	}
