@@ -6,8 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
 
 	"cage.dev/cage/api/policy"
 )
@@ -23,9 +25,10 @@ const (
 
 // ledger is the count on the egress's volume.
 type ledger struct {
-	path  string
-	file  *os.File
-	spent int64
+	path string
+	// mapped is the file, which a read so changes without a system call.
+	mapped []byte
+	spent  int64
 	// lost says that there is a file which cannot be read. All of the allowance then counts as spent.
 	lost bool
 }
@@ -66,18 +69,24 @@ func (l *ledger) spend(cost, limit int64) error {
 	return nil
 }
 
-func (l *ledger) write(spent int64, flush bool) error {
-	line := fmt.Appendf(nil, record, version, spent)
-	if l.file == nil {
+func (l *ledger) write(spent int64, flush bool) (err error) {
+	line := fmt.Appendf(make([]byte, 0, 64), record, version, spent)
+	if l.mapped == nil {
 		return l.create(line)
 	}
-	if _, err := l.file.WriteAt(line, 0); err != nil || !flush {
-		return err
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			err = errors.New("its volume takes no write")
+		}
+	}()
+	if copy(l.mapped, line); !flush {
+		return nil
 	}
-	return l.file.Sync()
+	return unix.Msync(l.mapped, unix.MS_SYNC)
 }
 
-// create puts a whole file in place of the old one, and keeps it open.
+// create puts a whole file in place of the old one, and maps it.
 func (l *ledger) create(line []byte) error {
 	if err := renameio.WriteFile(l.path, line, 0o600, renameio.WithTempDir(filepath.Dir(l.path))); err != nil {
 		return err
@@ -89,6 +98,11 @@ func (l *ledger) create(line []byte) error {
 	if err := errors.Join(dir.Sync(), dir.Close()); err != nil {
 		return err
 	}
-	l.file, err = os.OpenFile(l.path, os.O_WRONLY, 0)
+	file, err := os.OpenFile(l.path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	l.mapped, err = unix.Mmap(int(file.Fd()), 0, len(line), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	return err
 }

@@ -64,15 +64,15 @@ func (m *Meter) Charge(r Read, limit int64) error {
 	if err != nil {
 		return err
 	}
-	parts := append(make([]string, 0, 16), r.Method+" "+r.Origin)
+	parts := append(make([]part, 0, 16), m.part(r.Method, " ", r.Origin))
 	for _, fields := range []http.Header{r.Header, r.Trailer} {
 		for name, values := range fields {
-			parts = append(parts, name+": "+strings.Join(values, "\n")+"\n")
+			parts = append(parts, m.part(name, ": ", strings.Join(values, "\n"), "\n"))
 		}
 	}
 	size := len(r.Target) + body
-	for _, part := range parts {
-		size += len(part)
+	for _, p := range parts {
+		size += p.size
 	}
 	if size > MaxRead {
 		return ErrTooLarge
@@ -80,9 +80,9 @@ func (m *Meter) Charge(r Read, limit int64) error {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	cost := requestCost + body + min(len(r.Target), m.price(r.Origin+r.Target))
-	for _, part := range parts {
-		cost += m.price(part)
+	cost := requestCost + body + min(len(r.Target), m.price(m.part(r.Origin, r.Target)))
+	for _, p := range parts {
+		cost += m.price(p)
 	}
 	if err := m.ledger.spend(int64(cost), limit); err != nil {
 		return err
@@ -103,19 +103,33 @@ func (m *Meter) bodyCost(r Read) (int, error) {
 	}
 }
 
-func (m *Meter) price(text string) int {
-	if m.known[maphash.String(m.seed, text)] {
-		return repeatCost
-	}
-	return len(text)
+// part is a text that can be repeated.
+type part struct {
+	hash uint64
+	size int
 }
 
-func (m *Meter) learn(texts ...string) {
-	if len(m.known)+len(texts) > maxKnown {
+func (m *Meter) part(pieces ...string) part {
+	text := make([]byte, 0, 256)
+	for _, piece := range pieces {
+		text = append(text, piece...)
+	}
+	return part{maphash.Bytes(m.seed, text), len(text)}
+}
+
+func (m *Meter) price(p part) int {
+	if m.known[p.hash] {
+		return repeatCost
+	}
+	return p.size
+}
+
+func (m *Meter) learn(parts ...part) {
+	if len(m.known)+len(parts) > maxKnown {
 		clear(m.known)
 	}
-	for _, text := range texts {
-		m.known[maphash.String(m.seed, text)] = true
+	for _, p := range parts {
+		m.known[p.hash] = true
 	}
 }
 
@@ -123,14 +137,14 @@ func (m *Meter) learn(texts ...string) {
 func (m *Meter) Redirected(origin, target string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.learn(origin + target)
+	m.learn(m.part(origin, target))
 }
 
 // Issued notes a bearer token that the reply to a charged read gave out.
 func (m *Meter) Issued(token string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.learn("Authorization: Bearer " + token + "\n")
+	m.learn(m.part("Authorization: Bearer ", token, "\n"))
 }
 
 // Advertised returns a writer for the reply to a charged read in which a git server lists its refs.

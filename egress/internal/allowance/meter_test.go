@@ -108,6 +108,10 @@ func TestWhatCannotBeRecordedIsRefused(t *testing.T) {
 	}
 	must.Do(t, os.Mkdir(dir, 0o700))
 	must.Do(t, m.Charge(read("/"), roomy))
+	must.Do(t, os.Truncate(filepath.Join(dir, fileName), 0)) // A write then faults, as it does on a broken disk.
+	if m.Charge(read("/"), roomy) == nil {
+		t.Error("a read passed after its record had gone")
+	}
 }
 
 func TestOnlyRunsOfAdvertisedRefsAreCheap(t *testing.T) {

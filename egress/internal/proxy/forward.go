@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -172,7 +173,7 @@ func (x *exchange) outbound(ctx context.Context) *http.Request {
 }
 
 func (x *exchange) outboundHeader() http.Header {
-	header := x.in.Header.Clone()
+	header := maps.Clone(x.in.Header)
 	wantsTrailers := httpguts.HeaderValuesContainsToken(header["Te"], "trailers")
 	removeHopByHop(header)
 	for name := range header {

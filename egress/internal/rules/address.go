@@ -44,8 +44,7 @@ func NewAddresses(clusterCIDRs []string, pod, node []netip.Addr) (Addresses, err
 // Permit reports whether the egress may dial addr for an endpoint, given whether a private rule covers it.
 func (a Addresses) Permit(to Endpoint, addr netip.Addr, private bool) bool {
 	addr = addr.WithZone("").Unmap()
-	named := to.Host == addr.String()
-	addr = a.embedded(addr)
+	given, addr := addr, a.embedded(addr)
 	ownPorts := []uint16{layout.ProxyPort, layout.RedirectPort, layout.DNSPort, layout.StatusPort}
 	switch {
 	case !addr.IsValid() || addr.IsUnspecified() || addr.IsMulticast():
@@ -53,7 +52,7 @@ func (a Addresses) Permit(to Endpoint, addr netip.Addr, private bool) bool {
 	case (addr.IsLoopback() || slices.Contains(a.pod, addr)) && slices.Contains(ownPorts, to.Port):
 		return false
 	case a.Metadata(addr):
-		return private && named
+		return private && to.Host == given.String()
 	case addr.IsLoopback() || addr.IsPrivate() || contains(a.private, addr):
 		return private
 	default:

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"cmp"
-	"slices"
 
 	"cage.dev/cage/api/policy"
 )
@@ -32,10 +31,13 @@ func (r Request) Writes() bool { return !r.reads() }
 
 // givesLogins reports whether a request could be one in which a model's provider hands out a token or a key.
 func givesLogins(host string, mayBeUnder func(path string) bool) bool {
-	return slices.ContainsFunc(map[string][]string{
-		"platform.claude.com": {"/v1/oauth/token"}, "console.anthropic.com": {"/v1/oauth/token"}, "claude.ai": {"/v1/oauth/token"},
-		"api.anthropic.com": {"/v1/oauth/token"}, "auth.openai.com": {"/"}, "oauth2.googleapis.com": {"/token"}, "openrouter.ai": {"/api/v1/auth/keys"},
-	}[host], mayBeUnder)
+	path, has := loginPaths[host]
+	return has && mayBeUnder(path)
+}
+
+var loginPaths = map[string]string{
+	"platform.claude.com": "/v1/oauth/token", "console.anthropic.com": "/v1/oauth/token", "claude.ai": "/v1/oauth/token",
+	"api.anthropic.com": "/v1/oauth/token", "auth.openai.com": "/", "oauth2.googleapis.com": "/token", "openrouter.ai": "/api/v1/auth/keys",
 }
 
 // ToolLimits returns the lists of tools that hold for r, one for each MCP server that it may reach.

@@ -17,11 +17,11 @@ const maxDecodings = 4
 // Under reports whether every origin would find path at or below prefix.
 func Under(path, prefix string) bool {
 	want := strictSegments(prefix)
-	if len(want) == 0 {
-		return true
+	if len(want) == 0 || !hasPrefix(strictSegments(path), want) {
+		return len(want) == 0
 	}
 	_, climbs := looseSegments(path)
-	return !climbs && hasPrefix(strictSegments(path), want)
+	return !climbs
 }
 
 // MayBeUnder reports whether some origin could find path at or below prefix.
