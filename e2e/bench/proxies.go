@@ -13,13 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// turns are short, since the speed of a shared machine drifts within a second.
-const turns = 6
-
 // Requests measures small requests a second, over 16 connections.
 func (l *Lab) Requests(ctx context.Context) error {
 	const row = "requests"
-	m, err := l.compare(ctx, row, "per second", 21, func(p peer) (float64, error) {
+	m, err := l.compare(ctx, row, "per second", 21, 12, func(p peer) (float64, error) {
 		return load(ctx, 100*time.Millisecond, p.small)
 	})
 	if err == nil {
@@ -33,7 +30,7 @@ func (l *Lab) Requests(ctx context.Context) error {
 func (l *Lab) Download(ctx context.Context) error {
 	const row, megabytes = "download", 64
 	want := newUpload(l.origin.block, megabytes)
-	m, err := l.compare(ctx, row, "MB/s", 15, func(p peer) (float64, error) {
+	m, err := l.compare(ctx, row, "MB/s", 15, 6, func(p peer) (float64, error) {
 		seconds, err := timed(func() error { return p.download(ctx, want) })
 		return megabytes / seconds, err
 	})
@@ -54,7 +51,7 @@ func (l *Lab) ModelCall(ctx context.Context) error {
 		fresh  []byte
 		resent bool
 	}{{"model-call, resent", call[len(call)-newEnd:], true}, {"model-call, all new", call, false}} {
-		m, err := l.compare(ctx, kind.row, "ms", 21, func(p peer) (float64, error) {
+		m, err := l.compare(ctx, kind.row, "ms", 21, 24, func(p peer) (float64, error) {
 			var latencies []float64
 			for range 7 {
 				renewIDs(kind.fresh)
@@ -80,8 +77,8 @@ func (l *Lab) ModelCall(ctx context.Context) error {
 	return nil
 }
 
-// compare races cage and its peers, once each has its connections open.
-func (l *Lab) compare(ctx context.Context, row, unit string, count int, measure func(peer) (float64, error)) (m rounds, err error) {
+// compare races cage and its peers, once each has its connections open. Turns are short, since the speed of a shared machine drifts within a second.
+func (l *Lab) compare(ctx context.Context, row, unit string, count, turns int, measure func(peer) (float64, error)) (m rounds, err error) {
 	if err := l.startPeers(ctx); err != nil {
 		return nil, err
 	}
