@@ -2,6 +2,7 @@ package volumes
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -10,11 +11,13 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
 	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/repo"
 	"cage.dev/cage/api/v1alpha1"
+	"cage.dev/cage/internal/bulk"
 )
 
 // mirrorLife bounds for how long the objects of a deleted branch pass from one sandbox to the next.
@@ -46,13 +49,32 @@ func (d disk) sharesMirror() bool {
 	return err == nil && time.Since(born) < mirrorLife
 }
 
-// copyMirror gives d a copy of source's, and reports whether d now has one. The source may be in use: the
+// draftMirror is where a mirror is copied to. No sidecar can reach it.
+func (d disk) draftMirror() string { return filepath.Join(string(d), layout.MirrorName+draftSuffix) }
+
+// holdDispatcher keeps the dispatcher from using its mirror until the folder is closed, or this program ends.
+func (d disk) holdDispatcher() (*os.File, error) {
+	path := filepath.Dir(d.mirror())
+	if err := os.MkdirAll(path, 0o755); err != nil {
+		return nil, err
+	}
+	folder, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(folder.Fd()), unix.LOCK_EX); err != nil {
+		return nil, errors.Join(err, folder.Close())
+	}
+	return folder, nil
+}
+
+// copyMirror gives d a copy of source's, and reports whether it could. The source may be in use: the
 // dispatcher mends or discards what was copied half-way, and serves nothing before its own fetch has succeeded.
 func (d disk) copyMirror(source disk) bool {
-	if exists(d.mirror()) || !source.sharesMirror() {
-		return exists(d.mirror())
+	if !source.sharesMirror() {
+		return false
 	}
-	draft := d.mirror() + draftSuffix
+	draft := d.draftMirror()
 	err := copyAs(layout.DispatcherUID, source.mirror(), draft)
 	if err == nil && source.sharesMirror() { // Or it has begun to take in another repository.
 		err = errors.Join(run("sync", "--file-system", draft), rename(draft, d.mirror()))
@@ -70,10 +92,34 @@ func copyAs(owner int, from, to string) error {
 		return err
 	}
 	defer root.Close()
-	if err := os.CopyFS(to, root.FS()); err != nil {
+	return fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		target := filepath.Join(to, path)
+		switch {
+		case err != nil:
+		case entry.IsDir():
+			err = os.Mkdir(target, 0o755)
+		case entry.Type().IsRegular():
+			err = copyFile(root, path, target)
+		default:
+			err = fmt.Errorf("%q is no plain file", path)
+		}
+		return errors.Join(err, os.Lchown(target, owner, owner))
+	})
+}
+
+func copyFile(root *os.Root, path, target string) error {
+	from, err := root.Open(path)
+	if err != nil {
 		return err
 	}
-	return filepath.WalkDir(to, func(path string, _ fs.DirEntry, err error) error {
-		return errors.Join(err, os.Lchown(path, owner, owner))
-	})
+	defer from.Close()
+	info, err := from.Stat()
+	if err != nil {
+		return err
+	}
+	to, err := os.Create(target)
+	if err != nil {
+		return err
+	}
+	return errors.Join(bulk.Copy(to, from, info.Size(), to, from), to.Close())
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -177,10 +178,13 @@ func (p provisioner) create(ctx context.Context, claim corev1.PersistentVolumeCl
 	if err := p.limits.set(d, size.Value()); err != nil {
 		return err
 	}
-	for _, source := range p.mirrorsFor(claim, claims) {
-		if d.copyMirror(source) {
-			break
+	sources := p.mirrorsFor(claim, claims)
+	if len(sources) > 0 { // The pod starts while the mirror is copied.
+		hold, err := d.holdDispatcher()
+		if err != nil {
+			return err
 		}
+		defer hold.Close()
 	}
 	_, err := p.client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{provisionedBy: driver, v1alpha1.LimitedAnnotation: "true"}},
@@ -197,6 +201,11 @@ func (p provisioner) create(ctx context.Context, claim corev1.PersistentVolumeCl
 	}, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create a volume for %s/%s: %w", claim.Namespace, claim.Name, err)
+	}
+	for _, source := range sources {
+		if d.copyMirror(source) {
+			break
+		}
 	}
 	return nil
 }
@@ -222,7 +231,7 @@ func (p provisioner) resize(ctx context.Context, d disk, volume corev1.Persisten
 	before := volume.DeepCopy()
 	size := max(volume.Spec.Capacity.Storage().Value(), claim.Spec.Resources.Requests.Storage().Value())
 	if exists(d.image()) {
-		if err := d.mount(); err != nil {
+		if err := errors.Join(d.mount(), os.RemoveAll(d.draftMirror())); err != nil { // A kill may have left one.
 			return p.tell(ctx, claim, err)
 		}
 		if !metav1.HasAnnotation(volume.ObjectMeta, v1alpha1.LimitedAnnotation) {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"cage.dev/cage/dispatcher/internal/wire"
+	"cage.dev/cage/internal/bulk"
 	"cage.dev/cage/internal/stored"
 )
 
@@ -47,12 +48,11 @@ func (m *Mirror) Shallow() bool {
 // packs come with their indexes, which take most of a clone's time to make. The refs come last.
 func (m *Mirror) WriteClone(w io.Writer, refs wire.Refs, defaultBranch string) error {
 	archive := tar.NewWriter(w)
-	add := func(name string, size int64, content io.Reader) error {
+	add := func(name string, size int64, content io.Reader, files ...*os.File) error {
 		if err := archive.WriteHeader(&tar.Header{Name: name, Size: size}); err != nil {
 			return err
 		}
-		_, err := io.CopyBuffer(archive, io.LimitReader(content, size), make([]byte, 256<<10))
-		return err
+		return bulk.Copy(archive, content, size, files...)
 	}
 	entries, err := os.ReadDir(filepath.Join(m.objects(), "pack"))
 	if err != nil {
@@ -63,7 +63,7 @@ func (m *Mirror) WriteClone(w io.Writer, refs wire.Refs, defaultBranch string) e
 		info, statErr := entry.Info()
 		file, err := os.Open(filepath.Join(m.repo.Dir, name))
 		if err = errors.Join(statErr, err); err == nil {
-			err = errors.Join(add(name, info.Size(), file), file.Close())
+			err = errors.Join(add(name, info.Size(), file, file), file.Close())
 		}
 		if err != nil {
 			return err

@@ -19,7 +19,7 @@ func (p *Pusher) ServeClone(c answer.Call) {
 	if !c.Allow(rules.OwnRepo) {
 		return
 	}
-	downloading := !p.Store.mirror.Exists()
+	asked := time.Now()
 	head, err := p.Forge.Head(c.R.Context())
 	if err != nil {
 		c.W.WriteHeader(http.StatusNoContent)
@@ -31,7 +31,7 @@ func (p *Pusher) ServeClone(c answer.Call) {
 	}
 	defer release()
 	var refs wire.Refs
-	if downloading && p.Store.mirror.Exists() { // It has only just come from the git host.
+	if p.Store.downloaded.After(asked) { // It has only just come from the git host.
 		refs, err = p.Store.mirror.Refs(c.R.Context())
 	} else {
 		refs, err = p.Store.sync(p.Forge, nil)

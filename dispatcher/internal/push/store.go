@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"cage.dev/cage/api/report"
 	"cage.dev/cage/dispatcher/internal/mirror"
@@ -54,9 +57,11 @@ type Store struct {
 	life context.Context
 	dir  string
 	// turn is held by the one user of the mirror.
-	turn    chan struct{}
-	mirror  *mirror.Mirror
-	current atomic.Pointer[record]
+	turn   chan struct{}
+	mirror *mirror.Mirror
+	// downloaded is when this process made the mirror. The turn guards it.
+	downloaded time.Time
+	current    atomic.Pointer[record]
 }
 
 // NewStore reads the state in dir. A record that cannot be read counts as
@@ -69,7 +74,20 @@ func NewStore(life context.Context, dir string) *Store {
 	}
 	r = r.with(nil)
 	s.current.Store(&r)
+	s.turn <- struct{}{}
+	go func() {
+		awaitNode(dir)
+		<-s.turn
+	}()
 	return s
+}
+
+// awaitNode returns once dir is not locked, as it is while the node copies another sandbox's mirror into it.
+func awaitNode(dir string) {
+	if folder, err := os.Open(dir); err == nil {
+		_ = unix.Flock(int(folder.Fd()), unix.LOCK_SH) // Storage that has no locks gets no copy.
+		folder.Close()
+	}
 }
 
 // LastPush returns the last push that upstream accepted, or nil. It never waits.
@@ -108,9 +126,13 @@ func (s *Store) sync(forge *upstream.Client, advertised wire.Refs) (wire.Refs, e
 	if err := s.mirror.Tidy(s.life); err != nil {
 		slog.Error("tidy the mirror", "error", err)
 	}
+	existed := s.mirror.Exists()
 	refs, err := s.mirror.Sync(s.life, forge.Remote(), advertised)
 	if err != nil {
 		return nil, &upstream.Error{Access: report.ForgeUnreachable, Message: "the mirror of the repository cannot be updated: " + forge.Scrub(err.Error())}
+	}
+	if !existed {
+		s.downloaded = time.Now()
 	}
 	return refs, nil
 }

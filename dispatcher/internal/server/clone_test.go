@@ -1,15 +1,21 @@
 package server_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/cgi"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
+	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/dispatcher/internal/push"
 )
@@ -33,6 +39,27 @@ func TestAWorkspaceStartsFromTheMirror(t *testing.T) {
 	s.apply()
 	if got := s.send(http.MethodGet, s.policy.Repo.CloneURL()+policy.CloneEndpoint, ""); got.status != http.StatusNoContent || got.body != "" {
 		t.Errorf("a token that cannot read the repository got %d and %d bytes", got.status, len(got.body))
+	}
+}
+
+func TestAMirrorThatTheNodeIsCopyingIsAwaitedAndThenFetched(t *testing.T) {
+	t.Parallel()
+	s := start(t)
+	clone, mirror := s.policy.Repo.CloneURL()+policy.CloneEndpoint, filepath.Join(s.config.StateDir, layout.MirrorName)
+	s.send(http.MethodGet, clone, "")
+	s.stop()
+	draft, folder := filepath.Join(t.TempDir(), "draft"), must(os.Open(s.config.StateDir))
+	check(t, errors.Join(os.Rename(mirror, draft), syscall.Flock(int(folder.Fd()), syscall.LOCK_EX)))
+	tip := s.colleague("main", map[string]string{"a.txt": "new\n"})
+	s.restart()
+	copied := make(chan error)
+	time.AfterFunc(time.Second, func() { // That is time enough for a download, which would be in the way.
+		copied <- errors.Join(os.Rename(draft, mirror), syscall.Flock(int(folder.Fd()), syscall.LOCK_UN), folder.Close())
+	})
+	got := s.send(http.MethodGet, clone, "")
+	check(t, <-copied)
+	if !strings.Contains(got.body, tip+" refs/remotes/origin/main\n") {
+		t.Errorf("status %d, and the workspace would lack the newest commit", got.status)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"cage.dev/cage/api/policy"
 	"cage.dev/cage/api/refusal"
 	"cage.dev/cage/egress/internal/coding"
 	"cage.dev/cage/egress/internal/rules"
@@ -18,6 +19,9 @@ import (
 )
 
 type copyBuffer = [32 << 10]byte
+
+// cloneBuffer passes on a repository, which a new sandbox waits for, in few system calls.
+const cloneBuffer = 1 << 20
 
 // adapt readies the origin's reply for the client.
 func (x *exchange) adapt(ctx context.Context, reply *http.Response) error {
@@ -91,12 +95,16 @@ type replyBody struct {
 
 // WriteTo is what goproxy's io.Copy calls.
 func (b *replyBody) WriteTo(w io.Writer) (int64, error) {
-	buffer := b.exchange.server.buffers.Get().(*copyBuffer)
-	defer b.exchange.server.buffers.Put(buffer)
+	pooled := b.exchange.server.buffers.Get().(*copyBuffer)
+	defer b.exchange.server.buffers.Put(pooled)
+	buffer := pooled[:]
+	if b.exchange.toForge() && strings.HasSuffix(b.exchange.request.Path, policy.CloneEndpoint) && b.reply.StatusCode == http.StatusOK {
+		buffer = make([]byte, cloneBuffer)
+	}
 	flusher, _ := w.(http.Flusher) // For a reply of unknown length, w flushes by itself.
 	var total int64
 	for {
-		n, err := b.Read(buffer[:])
+		n, err := b.Read(buffer)
 		if call := b.exchange.call; call != nil && (err != nil || total+int64(n) == b.reply.ContentLength) {
 			call.cut = err != nil && err != io.EOF //nolint:errorlint // Only the bare EOF is a clean end.
 			call.end()                             // Before the client can see that it has.

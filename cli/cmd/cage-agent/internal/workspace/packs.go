@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"archive/tar"
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +13,7 @@ import (
 
 	"cage.dev/cage/api/policy"
 	"cage.dev/cage/cli/cmd/cage-agent/internal/inside"
+	"cage.dev/cage/internal/bulk"
 )
 
 // takePacks fills a new .git from the dispatcher's mirror, if that has something to give.
@@ -41,7 +41,6 @@ func takePacks(ctx context.Context, gitDir string, src Source, stored *errgroup.
 		return err
 	}
 	defer root.Close()
-	pieces := bufio.NewWriterSize(nil, 1<<20) // A file system takes a few large writes at half the cost.
 	for archive := tar.NewReader(reply.Body); ; {
 		entry, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -56,9 +55,7 @@ func takePacks(ctx context.Context, gitDir string, src Source, stored *errgroup.
 		if err != nil {
 			return err
 		}
-		pieces.Reset(struct{ io.Writer }{file})
-		_, err = pieces.ReadFrom(archive)
-		err = errors.Join(err, pieces.Flush())
+		err = bulk.Copy(file, archive, entry.Size, file)
 		if stored.Go(func() error { return errors.Join(file.Sync(), file.Close()) }); err != nil {
 			return err
 		}
