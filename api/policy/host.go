@@ -80,8 +80,8 @@ func MatchHost(pattern, host string) bool {
 // Denies is MatchHost for a denial, which covers a name and all below it, with or without "*." in front.
 // host may be a pattern too.
 func Denies(pattern, host string) bool {
-	name := strings.TrimPrefix(pattern, "*.")
-	return host == name || strings.HasSuffix(host, "."+name)
+	below, found := strings.CutSuffix(host, strings.TrimPrefix(pattern, "*."))
+	return found && (below == "" || strings.HasSuffix(below, "."))
 }
 
 // MatchAny reports whether one of the patterns covers host.

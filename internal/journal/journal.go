@@ -11,8 +11,8 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"sync"
+	"time"
 
 	"cage.dev/cage/api/audit"
 )
@@ -23,27 +23,23 @@ const maxFile = 4 << 20
 // maxHosts keeps the first lines of hosts from pushing refusals out.
 const maxHosts = 2000
 
+// maxLate bounds the lines that wait for the container's log.
+const maxLate = 32 << 10
+
 // Journal is an audit.Keeper. It is safe for concurrent use.
 type Journal struct {
-	mu sync.Mutex
-	// open takes lines until its turn to be written comes.
-	open *batch
-	// hosts have had a line kept with the notable ones, so that the record names each host that was reached.
-	hosts map[string]bool
+	// Lag is how long a routine line that is on the volume may wait to be copied to out. Set it before the first.
+	Lag time.Duration
 
-	// writing guards the rest.
-	writing sync.Mutex
-	out     io.Writer
+	mu  sync.Mutex
+	out io.Writer
+	// late is what out has yet to get.
+	late []byte
 	// Routine lines have a ring of their own, so that a busy download cannot push a refusal or a push out of the record.
 	notable, routine ring
-	complained       bool
-}
-
-// batch is lines that are written together. Each of their requests waits for that.
-type batch struct {
-	all, notable, routine []byte
-	written               sync.WaitGroup
-	err                   error
+	// hosts have had a line kept with the notable ones, so that the record names each host that was reached.
+	hosts      map[string]bool
+	complained bool
 }
 
 // New returns a Journal in dir that also writes each line to out.
@@ -56,46 +52,46 @@ func New(dir string, out io.Writer) *Journal {
 	}
 }
 
-// Keep returns once the line is written, and fails only if out does. With the
+// Keep returns once the line is on record, and fails only if out does. With the
 // volume full, a line is still in the container's log.
 func (j *Journal) Keep(record audit.Record, line []byte) error {
 	j.mu.Lock()
-	first := j.open == nil
-	if first {
-		j.open = new(batch)
-		j.open.written.Add(1)
-	}
-	b := j.open
-	newHost := record.Routine() && record.Host != "" && !j.hosts[record.Host] && len(j.hosts) < maxHosts
-	if newHost {
+	defer j.mu.Unlock()
+	kept := &j.notable
+	switch {
+	case !record.Routine():
+	case record.Host != "" && !j.hosts[record.Host] && len(j.hosts) < maxHosts:
 		j.hosts[record.Host] = true
+	default:
+		kept = &j.routine
 	}
-	if b.all = append(b.all, line...); record.Routine() && !newHost {
-		b.routine = append(b.routine, line...)
-	} else {
-		b.notable = append(b.notable, line...)
-	}
-	j.mu.Unlock()
-	if first {
-		runtime.Gosched() // Requests that are ready to run add their lines, and share the system calls.
-		j.write(b)
-	}
-	b.written.Wait()
-	return b.err
-}
-
-func (j *Journal) write(b *batch) {
-	defer b.written.Done()
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	j.mu.Lock()
-	j.open = nil
-	j.mu.Unlock()
-	if err := errors.Join(j.notable.append(b.notable), j.routine.append(b.routine)); err != nil && !j.complained {
+	err := kept.append(line)
+	if err != nil && !j.complained {
 		j.complained = true
 		slog.Error("keep the audit record", "error", err)
 	}
-	_, b.err = j.out.Write(b.all)
+	if j.late = append(j.late, line...); err != nil || kept != &j.routine || j.Lag == 0 || len(j.late) > maxLate {
+		return j.flush()
+	}
+	if len(j.late) == len(line) {
+		time.AfterFunc(j.Lag, j.Flush)
+	}
+	return nil
+}
+
+// Flush gives out the lines that wait for it.
+func (j *Journal) Flush() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.late) > 0 {
+		_ = j.flush() // They are on the volume.
+	}
+}
+
+func (j *Journal) flush() error {
+	_, err := j.out.Write(j.late)
+	j.late = j.late[:0]
+	return err
 }
 
 // Refusals counts the refusals that are on record.
@@ -127,9 +123,6 @@ type ring struct {
 }
 
 func (r *ring) append(lines []byte) error {
-	if len(lines) == 0 {
-		return nil
-	}
 	if r.file != nil && r.size+int64(len(lines)) > r.limit {
 		err := errors.Join(r.file.Close(), os.Rename(r.path, r.path+".1"))
 		if r.file = nil; err != nil {

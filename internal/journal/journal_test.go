@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"cage.dev/cage/api/audit"
 )
@@ -97,4 +99,28 @@ func TestALineThatCannotBeKeptIsStillLogged(t *testing.T) {
 	if err := New(filepath.Join(t.TempDir(), "missing"), &out).Keep(audit.Record{}, []byte("{}\n")); err != nil || out.String() != "{}\n" {
 		t.Errorf("got %q, %v", out.String(), err)
 	}
+}
+
+func TestOnlyARoutineLineThatIsOnTheVolumeIsLoggedLate(t *testing.T) {
+	routine, refusal := audit.Record{Verdict: audit.Allowed}, audit.Record{Verdict: audit.Refused}
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		out := new(containerLog)
+		j := New(dir, out)
+		j.Lag = time.Second
+		var kept strings.Builder
+		if err := errors.Join(j.Keep(routine, []byte("a\n")), j.Print(&kept)); err != nil || !strings.Contains(kept.String(), "a\n") || out.count("a") != 0 {
+			t.Errorf("%v; the volume has %q, and the log %q", err, &kept, &out.lines)
+		}
+		if time.Sleep(2 * j.Lag); out.count("a") != 1 {
+			t.Error("the line never reached the log")
+		}
+		if err := errors.Join(j.Keep(routine, []byte("b\n")), j.Keep(refusal, []byte("c\n"))); err != nil || out.count("a\nb\nc\n") != 1 {
+			t.Errorf("%v; after a refusal the log has %q", err, &out.lines)
+		}
+		full := New(filepath.Join(dir, "missing"), &containerLog{err: io.ErrClosedPipe})
+		if full.Lag = time.Second; full.Keep(routine, []byte("d\n")) == nil {
+			t.Error("a line that is nowhere passed for kept")
+		}
+	})
 }

@@ -30,7 +30,9 @@ const (
 	// memoryTarget makes the collector work harder well before the container's limit.
 	memoryTarget = 80 << 20
 	// gcPercent spares a heap of a few MiB a collection after every few hundred requests.
-	gcPercent = 400
+	gcPercent = 800
+	// logLag lets a burst of requests share one write to the container's log.
+	logLag = 50 * time.Millisecond
 )
 
 type paths struct {
@@ -38,7 +40,10 @@ type paths struct {
 }
 
 func serve(ctx context.Context, p paths) error {
-	options, err := newOptions(p)
+	log := journal.New(p.state, os.Stdout)
+	log.Lag = logLag
+	defer log.Flush()
+	options, err := newOptions(p, log)
 	if err != nil {
 		return err
 	}
@@ -87,7 +92,7 @@ func work(ctx context.Context, options proxy.Options, p paths, files []*os.File)
 	return group.Wait()
 }
 
-func newOptions(p paths) (proxy.Options, error) {
+func newOptions(p paths, log *journal.Journal) (proxy.Options, error) {
 	search, err := names.SearchDomains("/etc/resolv.conf")
 	if err != nil {
 		return proxy.Options{}, err
@@ -107,7 +112,7 @@ func newOptions(p paths) (proxy.Options, error) {
 	return proxy.Options{
 		Network: network, Names: names.NewTable(search), Destination: redirect.Destination, Forge: p.dialer(layout.ForgeSocket),
 		ScratchDir: p.scratch, MaxBody: scan.DefaultMaxBytes, StateDir: p.state, Branch: os.Getenv(layout.BranchEnv),
-		Audit: journal.New(p.state, os.Stdout), Now: time.Now,
+		Audit: log, Now: time.Now,
 	}, nil
 }
 
