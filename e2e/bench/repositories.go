@@ -22,8 +22,11 @@ const (
 	firstPush                 = "first push"
 	directWork, guardedWork   = "2,000 commits, direct", "2,000 commits, cage"
 	hogWork                   = "trufflehog git"
-	downloaded                = "downloaded by both creates"
+	downloaded                = "downloaded by all creates"
 )
+
+// podTurns is how often a round starts each pod whose time is short. The kubelet looks at containers once a second, so each start is off by up to that.
+const podTurns = 3
 
 // timeScript runs a command, and prints the microseconds that it took.
 const timeScript = `start=${EPOCHREALTIME/./}; "$@" >&2; echo $((${EPOCHREALTIME/./} - start))`
@@ -138,8 +141,13 @@ func (t *trial) unguarded(ctx context.Context) (err error) {
 	s := sandbox{t.repo, fmt.Sprint("direct-", t.number)}
 	ca, caErr := os.ReadFile(t.rig.World.CAFile)
 	work, workErr := t.bundle(ctx, 0)
-	t.round[bare], err = timed(func() error { return t.startBare(ctx) })
-	if err := errors.Join(caErr, workErr, err); err != nil {
+	for range podTurns {
+		seconds, err := t.bareStart(ctx).measure()
+		if t.round[bare] += seconds / podTurns; err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(caErr, workErr, t.startBare(ctx)); err != nil {
 		return err
 	}
 	withToken := strings.Replace(s.url(), "//", "//x:"+t.rig.World.Token+"@", 1)
@@ -171,7 +179,8 @@ func (t *trial) guarded(ctx context.Context) (err error) {
 	if t.round[firstCreate], err = t.timed(ctx, first, "create"); err != nil {
 		return err
 	}
-	if t.round[secondCreate], err = t.timed(ctx, second, "create"); err != nil {
+	others, err := t.createOthers(ctx, second)
+	if err != nil {
 		return err
 	}
 	after, afterErr := t.rig.World.Storage(t.repo)
@@ -190,5 +199,26 @@ func (t *trial) guarded(ctx context.Context) (err error) {
 		_, err := output(hog, "")
 		return err
 	})
+	for _, s := range others {
+		_, purgeErr := t.cage(ctx, s, "delete", "--force", "--purge")
+		err = errors.Join(err, purgeErr)
+	}
 	return errors.Join(err, t.refusesPush(ctx, second), t.remove(ctx, first), t.remove(ctx, second), t.forget(first), t.forget(second))
+}
+
+// createOthers times sandboxes beside the first. It leaves last running, and returns the rest, stopped.
+func (t *trial) createOthers(ctx context.Context, last sandbox) (stopped []sandbox, _ error) {
+	for turn := range podTurns - 1 {
+		stopped = append(stopped, sandbox{last.repo, fmt.Sprint(last.branch, "-", turn)})
+	}
+	for _, s := range append(stopped, last) {
+		seconds, err := t.timed(ctx, s, "create")
+		if t.round[secondCreate] += seconds / podTurns; err == nil && s != last {
+			_, err = t.cage(ctx, s, "stop")
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return stopped, nil
 }
