@@ -29,11 +29,6 @@ const (
 	across
 )
 
-func (v view) within(s scope) view {
-	v.scope = s
-	return v
-}
-
 // trim returns the first part of data[from:] that has an escape, from barrier to barrier, or an empty one.
 func (e *escaping) trim(data []byte, from int) (start, end int) {
 	at := e.first(data, from)
