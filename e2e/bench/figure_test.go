@@ -157,6 +157,10 @@ BenchmarkWorstCase/steep/1024KiB 1 9 ns/op 10.00 MB/s
 	}, got); err != nil || diff != "" {
 		t.Errorf("%v %s", err, diff)
 	}
+	got, err = scannerFigures(source+oneByOne+crafted, strings.Replace(source, "400", "100", 1)+oneByOne+crafted)
+	if err != nil || !cmp.Equal(got[5].Spread, []float64{10, 40}) {
+		t.Errorf("of two runs: got %v, %v", got, err)
+	}
 	for _, partial := range []string{source + oneByOne, source + crafted, oneByOne + crafted} {
 		if _, err := scannerFigures(partial); err == nil {
 			t.Errorf("no error for:\n%s", partial)

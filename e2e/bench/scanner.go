@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ var benchmarkLine = regexp.MustCompile(`(?m)^Benchmark(\S+)\s.*?([0-9.]+) MB/s`)
 
 // Scanner measures egress/scan on one core, by that package's own benchmarks, which bin holds as scan.test.
 func Scanner(ctx context.Context, bin string, report Report) error {
-	var output strings.Builder
+	var runs []string
 	for range 5 {
 		cmd := exec.CommandContext(ctx, filepath.Join(bin, "scan.test"), "-test.run=^$", "-test.bench=^Benchmark(Bytes|OneByOne|WorstCase)$", "-test.benchtime=100ms", "-test.cpu=1")
 		cmd.Env = append(os.Environ(), "GOMAXPROCS=1")
@@ -35,46 +36,46 @@ func Scanner(ctx context.Context, bin string, report Report) error {
 		if err := result.Err(); err != nil {
 			return fmt.Errorf("run the scanner's benchmarks: %w", err)
 		}
-		output.WriteString(result.Stdout)
+		runs = append(runs, result.Stdout)
 	}
-	figures, err := scannerFigures(output.String())
+	figures, err := scannerFigures(runs...)
 	for _, f := range figures {
 		report(f)
 	}
 	return err
 }
 
-// scannerFigures reads the output of several runs.
-func scannerFigures(output string) ([]Figure, error) {
+// scannerFigures takes the output of each run as a round.
+func scannerFigures(runs ...string) ([]Figure, error) {
+	const slowest, steepest = "slowest crafted input", "steepest"
+	var all rounds
 	var names []string
-	samples := map[string][]float64{}
-	for _, line := range benchmarkLine.FindAllStringSubmatch(output, -1) {
-		rate, _ := strconv.ParseFloat(line[2], 64) // The expression allows only a number.
-		if samples[line[1]] = append(samples[line[1]], rate); len(samples[line[1]]) == 1 {
-			names = append(names, line[1])
+	for _, output := range runs {
+		r := round{}
+		names = nil
+		for _, line := range benchmarkLine.FindAllStringSubmatch(output, -1) {
+			name := strings.TrimSuffix(line[1], largeSize)
+			r[name], _ = strconv.ParseFloat(line[2], 64) // The expression allows only a number.
+			if strings.HasPrefix(name, craftedRates) {
+				r[slowest], r[steepest] = min(cmp.Or(r[slowest], r[name]), r[name]), max(r[steepest], r[name+smallSize]/r[name])
+			}
+			if !strings.HasSuffix(name, smallSize) {
+				names = append(names, name)
+			}
 		}
+		if r[sourceRate] == 0 || r[oneByOneRate] == 0 || r[steepest] == 0 {
+			return nil, errors.New("some of the scanner's benchmarks did not run")
+		}
+		all = append(all, r)
 	}
 	var figures []Figure
-	var slowdown, steepest float64
-	source := median(samples[sourceRate])
 	for _, name := range names {
-		rate := median(samples[name])
-		input, isLarge := strings.CutSuffix(name, largeSize)
-		if strings.HasPrefix(name, craftedRates) {
-			if slowdown = max(slowdown, source/rate); !isLarge {
-				continue
-			}
-			steepest = max(steepest, median(samples[input+smallSize])/rate)
-		}
-		figures = append(figures, shown("scanner: "+input+" (MB/s)", rate))
-	}
-	if len(samples[oneByOneRate]) == 0 || !(slowdown > 0 && steepest > 0) {
-		return nil, errors.New("some of the scanner's benchmarks did not run")
+		figures = append(figures, all.of("scanner", name, "MB/s"))
 	}
 	return append(figures,
-		shown("scanner: source / one by one", source/median(samples[oneByOneRate])).atLeast(20),
-		shown("scanner: source / slowest crafted input", slowdown).atMost(20),
+		all.figure("scanner: source / one by one", func(r round) float64 { return r[sourceRate] / r[oneByOneRate] }).atLeast(20),
+		all.figure("scanner: source / "+slowest, func(r round) float64 { return r[sourceRate] / r[slowest] }).atMost(20),
 		// At eight times the size, quadratic work would make this 8.
-		shown("scanner: time per byte at 8 x the size, steepest", steepest).atMost(1.5),
+		all.figure("scanner: time per byte at 8 x the size, steepest", func(r round) float64 { return r[steepest] }).atMost(1.5),
 	), nil
 }
