@@ -26,7 +26,7 @@ const (
 // ledger is the count on the egress's volume.
 type ledger struct {
 	path string
-	// mapped is the file, which a read so changes without a system call.
+	// mapped is the file in memory, so that charging a read takes no system call.
 	mapped []byte
 	spent  int64
 	// lost says that there is a file which cannot be read. All of the allowance then counts as spent.
@@ -69,6 +69,7 @@ func (l *ledger) spend(cost, limit int64) error {
 	return nil
 }
 
+// write recovers from the fault by which a mapped file reports a full or broken disk.
 func (l *ledger) write(spent int64, flush bool) (err error) {
 	line := fmt.Appendf(make([]byte, 0, 64), record, version, spent)
 	if l.mapped == nil {
