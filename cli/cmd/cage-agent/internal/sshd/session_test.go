@@ -9,6 +9,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"os"
+	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -75,6 +77,10 @@ func TestFiles(t *testing.T) {
 func TestTerminal(t *testing.T) {
 	l := newLab(t, "")
 	l.must(syscall.Mkfifo(l.path("work/ended"), 0o600))
+	// Under nohup the shell would be born deaf to the signal. In a pod, the first process undoes that in the same way.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	session, err := l.client("guard", "sshd").NewSession()
 	l.must(err)
 	l.must(session.RequestPty("vt220", 40, 120, ssh.TerminalModes{ssh.ECHO: 0, ssh.ONLCR: 0}))
