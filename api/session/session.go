@@ -50,7 +50,7 @@ type Session struct {
 	Rules []string `json:"rules,omitempty"`
 	// Requests are what the user has been asked to allow.
 	Requests []Request `json:"requests,omitempty"`
-	// Held says that the sandbox is stopped, and has its pod only to be read. No message is delivered meanwhile.
+	// Held says that the pod is ending, or runs only so that a stopped sandbox can be read. No message is delivered meanwhile.
 	Held bool `json:"held,omitempty"`
 	// Round is set while the agent owes a round of its task.
 	Round *Round `json:"round,omitempty"`

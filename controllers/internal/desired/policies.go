@@ -31,6 +31,8 @@ type Stored struct {
 	Approvals []v1alpha1.Approval
 	// Minted is the token that was minted from the AppKey.
 	Minted string
+	// PodEnding says that the pod has been deleted, and is not gone yet. It may still read a new session.
+	PodEnding bool
 	// Now decides which approvals have ended.
 	Now time.Time
 }
@@ -57,7 +59,7 @@ func (s Sandbox) Policies(stored Stored) Policies {
 	p := with.compile(stored)
 	p.Egress.ValidUntil, p.Dispatcher.ValidUntil, p.Dispatcher.ForcePushOver = with.validUntil, with.validUntil, with.forcePushOver
 	p.Session.Requests = s.requests(stored)
-	p.Session.Held = s.Object.Spec.Suspended || s.Object.Asleep() || (s.Object.Stopped() && len(s.Object.Spec.Leases) > 0)
+	p.Session.Held = stored.PodEnding || s.Object.Spec.Suspended || s.Object.Asleep() || (s.Object.Stopped() && len(s.Object.Spec.Leases) > 0)
 	closeIfOversized(&p)
 	with.holdToFloor(&p, with.leftOut)
 	p.Session.Rules = append(with.inWords(p), s.servicesInWords()...)

@@ -13,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"cage.dev/cage/api/layout"
 	"cage.dev/cage/api/report"
+	"cage.dev/cage/api/session"
 	"cage.dev/cage/api/v1alpha1"
 )
 
@@ -98,6 +100,35 @@ func TestALeaseKeepsThePodOfAStoppedSandboxUntilItEnds(t *testing.T) {
 	f.await(sb, v1alpha1.ConditionReady, v1alpha1.ReasonRunning)
 	lease(2 * time.Second) // Its holder is killed.
 	f.await(sb, v1alpha1.ConditionReady, v1alpha1.ReasonSuspended)
+}
+
+func TestAPodThatIsEndingStaysHeldWhenTheSandboxStarts(t *testing.T) {
+	f := newFixture(t)
+	sb, pod := f.ready("a")
+	held := func() bool {
+		i := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.ConfigMap != nil })
+		mounted := &corev1.ConfigMap{}
+		f.must(admin.Get(t.Context(), f.key(pod.Spec.Volumes[i].ConfigMap.Name), mounted))
+		s, err := session.Decode([]byte(mounted.Data[layout.SessionKey]))
+		f.must(err)
+		return s.Held
+	}
+	keep := func(finalizers ...string) {
+		patch := client.MergeFrom(pod.DeepCopy())
+		pod.Finalizers = finalizers
+		f.must(admin.Patch(t.Context(), pod, patch))
+	}
+	keep("example.com/slow")
+	for _, suspended := range []bool{true, false} {
+		f.must(f.edit(sb, func(s *spec) { s.Suspended = suspended }))
+		if f.await(sb, v1alpha1.ConditionReady, v1alpha1.ReasonPodStopping); !held() {
+			t.Errorf("suspended %t: the old pod may deliver a message", suspended)
+		}
+	}
+	keep()
+	if f.replacement(sb, pod); held() {
+		t.Error("the new pod is held")
+	}
 }
 
 func TestARunCountsOnlyItsOwnRefusalsAndPushes(t *testing.T) {

@@ -111,6 +111,12 @@ func (r *Reconciler) readStored(ctx context.Context, s desired.Sandbox) (desired
 		return stored, err
 	}
 
+	pod := &corev1.Pod{}
+	if err := r.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: s.Workspace}, pod); client.IgnoreNotFound(err) != nil {
+		return stored, fmt.Errorf("read pod: %w", err)
+	}
+	stored.PodEnding = !pod.DeletionTimestamp.IsZero()
+
 	var secrets corev1.SecretList
 	if err := r.Client.List(ctx, &secrets, client.InNamespace(namespace), client.MatchingFields{roleIndex: v1alpha1.RoleCredential}); err != nil {
 		return stored, fmt.Errorf("list credentials: %w", err)

@@ -173,7 +173,7 @@ func (a Agent) begin(run session.Run, lock *os.File) error {
 	return detach(worker, lock)
 }
 
-// handOver takes a prompt out of the queue for good, before the agent can see it. So not even a power cut delivers it twice.
+// handOver takes a prompt out of the queue before the agent can see it. So not even a power cut delivers it twice.
 func (a Agent) handOver(run session.Run) error {
 	run.Delivery, run.Started = session.Unsure, time.Now()
 	if err := a.store(run); err != nil {
@@ -185,6 +185,16 @@ func (a Agent) handOver(run session.Run) error {
 	}
 	defer folder.Close()
 	return folder.Sync()
+}
+
+// putBack is for a message whose pod ends before the agent has started. It keeps its place.
+func (a Agent) putBack(id string) error {
+	return a.changing(func() error {
+		if err := stored.WriteFile(a.path(queuedFile), nil); err != nil {
+			return err
+		}
+		return a.edit(id, func(run *session.Run) { run.Delivery, run.Started = session.Queued, time.Time{} })
+	})
 }
 
 // drop empties the queue.

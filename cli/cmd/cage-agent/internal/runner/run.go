@@ -53,13 +53,16 @@ func (a Agent) Work(ctx context.Context, id string) error {
 	tree, upstream := gitrun.Tree(a.Workspace), "refs/remotes/origin/"+a.Branch
 	known, _ := tree.Lines(ctx, "rev-parse", "--not", "--remotes=origin", "--remotes=upstream") // All that upstream had before.
 	out := &transcript{out: file, events: a.Profile.Output == profile.ClaudeStream}
-	err = a.execute(ctx, request, out)
+	started, err := a.execute(ctx, request, out)
 	out.flush()
 	if err != nil && endsSoon(ctx) {
 		err = ctx.Err()
 	}
 
 	status, reason := outcome(context.Cause(ctx), err, out.last, request.Timeout)
+	if request.Continue && !started && reason == report.Interrupted {
+		return a.putBack(id)
+	}
 	log := append([]string{"log", "--no-show-signature", "--reverse", "--max-count=100", "--format=%h %s", upstream}, known...)
 	pushed, _ := tree.Lines(after, append(log, "--")...) // It fails if the branch was never pushed.
 	a.CountWork(after)                                   // Whoever hears of the end must see what it left.
@@ -71,15 +74,15 @@ func (a Agent) Work(ctx context.Context, id string) error {
 	})
 }
 
-func (a Agent) execute(ctx context.Context, request session.RunRequest, out io.Writer) error {
-	err := a.prepare(ctx, out)
+func (a Agent) execute(ctx context.Context, request session.RunRequest, out io.Writer) (started bool, err error) {
+	err = a.prepare(ctx, out)
 	argv, conversation := a.Profile.Continue, a.conversation()
 	if err == nil && (!request.Continue || len(argv) == 0 || conversation == "") {
 		argv = a.Profile.Run
 		conversation, err = a.newConversation()
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
 	cmd := a.command(ctx, argv, conversation)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(request.Prompt), out, out
@@ -92,7 +95,7 @@ func (a Agent) execute(ctx context.Context, request session.RunRequest, out io.W
 		return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
 	}
 	if err := cmd.Start(); err != nil {
-		return err
+		return false, err
 	}
 	_ = a.changing(func() error { // It stays unsure.
 		return a.edit(request.ID, func(run *session.Run) { run.Delivery = session.Delivered })
@@ -101,9 +104,9 @@ func (a Agent) execute(ctx context.Context, request session.RunRequest, out io.W
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // It fails when none of the group is left.
 	}
 	if errors.Is(err, exec.ErrWaitDelay) {
-		return nil // It ended well, and left a server running.
+		return true, nil // It ended well, and left a server running.
 	}
-	return err
+	return true, err
 }
 
 // Interrupt ends the agent's turn, and returns when a run has ended. With drop, it first empties the queue.

@@ -37,3 +37,27 @@ func TestAnAgentThatDiesOfThePodsEndWasInterrupted(t *testing.T) {
 		}
 	}
 }
+
+func TestAMessageWaitsAgainOnlyIfThePodEndsBeforeTheAgentHasIt(t *testing.T) {
+	for early, want := range map[bool]session.Delivery{true: session.Queued, false: session.Delivered} {
+		a := terminalAgent(t)
+		a.Workspace, a.Profile.Command, a.Profile.Run = t.TempDir(), []string{"sh"}, []string{"sh", "-c", "touch started; sleep 60"}
+		run, err := a.record(session.RunRequest{ID: "a", Continue: true})
+		must(t, err)
+		must(t, a.handOver(run))
+		ctx, stop := context.WithCancel(t.Context())
+		if early {
+			stop()
+		}
+		go wait.UntilWithContext(ctx, func(context.Context) {
+			if exists(a.Workspace + "/started") {
+				stop()
+			}
+		}, 100*time.Millisecond)
+		must(t, a.Work(ctx, run.ID))
+		stop()
+		if got := a.Runs()[0]; got.Delivery != want || got.Ended.IsZero() != early || a.mayHaveQueued() != early || exists(a.Workspace+"/started") == early {
+			t.Errorf("early %t: got %+v", early, got)
+		}
+	}
+}
