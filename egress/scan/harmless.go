@@ -122,3 +122,22 @@ const emulatorKey = "Eby8vdM02xNOcqFl"
 func isEmulatorKey(data []byte, start, _ int) bool {
 	return bytes.HasPrefix(data[start:], []byte(emulatorKey))
 }
+
+// meantToBeShown matches Stripe's test and publishable keys, the tokens in GitHub's documentation, the key of Azure's emulator,
+// the key that Django makes for development, a password's hash, and what is encrypted so that it can be committed.
+var meantToBeShown = regexp.MustCompile(`^([sr]k_test_|pk_(test|live)_|gh[a-z]_[0-9a-fA-F]+$|` + emulatorKey + `|django-insecure-|` +
+	`\$\w{1,14}\$|(pbkdf2|scrypt|argon2|bcrypt|sha1|md5)[\w:]{0,20}(\$|$)|ENC\(|encrypted:|vault:v[0-9]+:)`)
+
+// isSecret judges a value for which cage has no rule of its own.
+func isSecret(data []byte, start, end int) bool {
+	value := data[start:end]
+	return looksRandom(value) && !Example(value) && !meantToBeShown.Match(value) && !inBlob(data, start, end) && !inHash(data, start, end)
+}
+
+// inHash reports whether data[start:end] is the lesser part of some base64 that is too short for inBlob, as a lockfile's checksums are.
+func inHash(data []byte, start, end int) bool {
+	const reach, base64 = 96, letters + "+/"
+	before, after := data[max(start-reach, 0):start], data[end:min(end+reach, len(data))]
+	before, after = before[len(bytes.TrimRight(before, base64)):], after[:len(after)-len(bytes.TrimLeft(after, base64))]
+	return len(bytes.Trim(data[start:end], base64)) == 0 && (looksRandom(before) || looksRandom(after))
+}
