@@ -40,7 +40,7 @@ func (x *exchange) charge() error {
 			return err
 		}
 	}
-	if x.mayListRefs() || rules.AsksForToken(x.state.policy, x.request) {
+	if x.mayListRefs() || x.state.policy.Engine && rules.AsksForToken(x.request) {
 		x.header.Del("Accept-Encoding")
 	}
 	read := allowance.Read{

@@ -9,9 +9,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 
 	"cage.dev/cage/api/policy"
+	"cage.dev/cage/egress/internal/rules"
 )
 
 // An image registry trades a login for a token, which the pull then carries. One that was given
@@ -56,7 +59,37 @@ func (x *exchange) takePullToken() {
 	}
 }
 
-// readTokenReply returns the body to send in place of body, which is not compressed.
+// keepPullToken returns the body to send in place of body, which is not compressed.
+// The agent need not ask for a token as a client would, so any reply to a credential may be one.
+func (x *exchange) keepPullToken(reply *http.Response, body io.Reader) (io.Reader, error) {
+	isToken := rules.AsksForToken(x.request)
+	if !isToken && len(x.swaps) > 0 && !strings.HasPrefix(reply.Header.Get("Content-Type"), "text/event-stream") {
+		start := new(bytes.Buffer)
+		isToken = hasOnlyTokenFields(io.TeeReader(io.LimitReader(body, maxTokenReply), start))
+		body = io.MultiReader(start, body)
+	}
+	if !isToken {
+		return body, nil
+	}
+	return x.readTokenReply(reply, body)
+}
+
+// hasOnlyTokenFields stops at the first thing that a registry's or an OAuth server's answer would not have, so it holds up no stream.
+func hasOnlyTokenFields(body io.Reader) bool {
+	fields := []json.Token{"token", "access_token", "refresh_token", "id_token", "token_type", "expires_in", "issued_at", "scope"}
+	document := json.NewDecoder(body)
+	if first, _ := document.Token(); first != json.Delim('{') || !document.More() {
+		return false
+	}
+	for document.More() {
+		if name, _ := document.Token(); !slices.Contains(fields, name) || document.Decode(new(json.RawMessage)) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// readTokenReply puts a stand-in in place of all tokens for a credential.
 // A token for no credential goes in as it is. The registry chose it, so sending it back costs the allowance little.
 func (x *exchange) readTokenReply(reply *http.Response, body io.Reader) (io.Reader, error) {
 	document, err := io.ReadAll(http.MaxBytesReader(nil, io.NopCloser(body), maxTokenReply))
@@ -67,18 +100,19 @@ func (x *exchange) readTokenReply(reply *http.Response, body io.Reader) (io.Read
 		return nil, fmt.Errorf("its reply cannot be checked for a registry's token: %w", err)
 	}
 	var given struct {
-		Token       string          `json:"token"`
-		AccessToken string          `json:"access_token"`
-		ExpiresIn   json.RawMessage `json:"expires_in,omitempty"`
+		Token        string          `json:"token"`
+		AccessToken  string          `json:"access_token"`
+		RefreshToken string          `json:"refresh_token,omitempty"`
+		ExpiresIn    json.RawMessage `json:"expires_in,omitempty"`
 	}
 	_ = json.Unmarshal(document, &given) // What has no token passes.
-	switch token := cmp.Or(given.Token, given.AccessToken); {
+	switch token := cmp.Or(given.Token, given.AccessToken, given.RefreshToken); {
 	case token == "":
 	case len(x.swaps) == 0:
 		x.server.meter.Issued(token)
 	default:
 		given.Token = x.server.pullTokens.keep(pullToken{token, x.swaps[0].Credential})
-		given.AccessToken = given.Token
+		given.AccessToken, given.RefreshToken = given.Token, ""
 		reply.Header.Del("Content-Length")
 		reply.ContentLength = -1
 		document, err = json.Marshal(given)

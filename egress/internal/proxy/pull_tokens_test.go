@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -48,12 +49,44 @@ func TestARegistrysTokenForACredentialStaysOutside(t *testing.T) {
 		if got := w.do(client, w.get("https://registry.test/token", "Authorization", placeholder, "Range", "bytes=1-")); strings.Contains(got.body, issued) {
 			w.Error("a part of the reply brought the token in")
 		}
-		for _, path := range []string{"/token/x/..", "/proxy_auth", "/login?scope=repository%3Aacme%2Fapp%3Apull"} {
+		for _, path := range []string{"/token/x/..", "/proxy_auth", "/login?scope=repository%3Aacme%2Fapp%3Apull", "/login"} {
 			if got := w.do(client, w.get("https://registry.test"+path, "Authorization", placeholder)); got.StatusCode != http.StatusOK || strings.Contains(got.body, issued) {
 				w.Errorf("%s gave status %d, %s", path, got.StatusCode, got.body)
 			}
 		}
+		w.handle(func(rw http.ResponseWriter, _ *http.Request) { fmt.Fprintf(rw, `{"refresh_token":%q}`, issued) })
+		if got := w.do(client, w.get("https://registry.test/exchange", "Authorization", placeholder)); got.StatusCode != http.StatusOK || strings.Contains(got.body, issued) {
+			w.Errorf("a refresh token came as status %d, %s", got.StatusCode, got.body)
+		}
 	}, withEngine, withToken(rand.Text()))
+}
+
+func TestOtherRepliesToACredentialArriveWholeAndAtOnce(t *testing.T) {
+	w := newWorld(t, withEngine, withToken(rand.Text()))
+	client := w.client(way{})
+	for _, sent := range []string{`{"token":"a1","amount":5}`, `{"scope":"a"}`, `{}`, `[{"token":"a1"}]`, `{"token":`, "a", `{"scope":"` + strings.Repeat("a", 2<<20) + `"}`} {
+		w.handle(func(rw http.ResponseWriter, _ *http.Request) { fmt.Fprint(rw, sent) })
+		if got := w.do(client, w.get("https://registry.test/orders", "Authorization", placeholder)).body; got != sent {
+			t.Errorf("%.40s arrived as %.40s", sent, got)
+		}
+	}
+	for kind, sent := range map[string]string{"application/json": `{"type":"added"}` + "\n", "text/event-stream": ""} {
+		w.handle(func(rw http.ResponseWriter, r *http.Request) {
+			rw.Header().Set("Content-Type", kind)
+			fmt.Fprint(rw, sent)
+			rw.(http.Flusher).Flush()
+			<-r.Context().Done()
+		})
+		reply, err := client.Do(w.get("https://registry.test/watch", "Authorization", placeholder))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := make([]byte, len(sent))
+		if _, err := io.ReadFull(reply.Body, got); err != nil || string(got) != sent {
+			t.Errorf("a stream of %s starts with %q, %v", kind, got, err)
+		}
+		reply.Body.Close()
+	}
 }
 
 func TestARegistrysOwnTokenCostsLittle(t *testing.T) {

@@ -59,8 +59,8 @@ func (x *exchange) adapt(ctx context.Context, reply *http.Response) error {
 	if body.Reader, err = x.noteModelReply(reply, body.Reader); err != nil {
 		return err
 	}
-	if !bodiless && (len(x.swaps) > 0 || x.charged) && rules.AsksForToken(x.state.policy, x.request) {
-		if body.Reader, err = x.readTokenReply(reply, body.Reader); err != nil {
+	if !bodiless && (len(x.swaps) > 0 || x.charged) && x.state.policy.Engine {
+		if body.Reader, err = x.keepPullToken(reply, body.Reader); err != nil {
 			return err
 		}
 	}

@@ -3,8 +3,6 @@ package rules
 import (
 	"slices"
 	"strings"
-
-	"cage.dev/cage/api/policy"
 )
 
 // changesImages reports whether some registry could take r for an upload, or for a change of a tag.
@@ -15,10 +13,7 @@ func changesImages(r Request) bool {
 
 // AsksForToken reports whether r may ask a registry for the short-lived token that a pull carries.
 // Each registry picks its own path for that, but a client names the repository in the same way for all.
-func AsksForToken(p *policy.Egress, r Request) bool {
-	if !p.Engine {
-		return false
-	}
+func AsksForToken(r Request) bool {
 	segments, climbs := looseSegments(r.Path)
 	path := strings.Join(segments, "/")
 	return climbs || strings.HasSuffix(path, "token") || strings.HasSuffix(path, "auth") || strings.Contains(unescape(r.Query), "scope=repository:")
