@@ -34,6 +34,12 @@ func (t Tree) Feed(ctx context.Context, input io.Reader, args ...string) (string
 
 // Stream is Feed for output of any size.
 func (t Tree) Stream(ctx context.Context, input io.Reader, out io.Writer, args ...string) error {
+	_, err := t.Warnings(ctx, input, out, args...)
+	return err
+}
+
+// Warnings is Stream, and returns what git said beside its output.
+func (t Tree) Warnings(ctx context.Context, input io.Reader, out io.Writer, args ...string) (string, error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = string(t), input, out, &stderr
@@ -43,11 +49,11 @@ func (t Tree) Stream(ctx context.Context, input io.Reader, out io.Writer, args .
 	cmd.Env = append(os.Environ(), "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0", "LC_ALL=C")
 	switch err := cmd.Run(); {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
-		return nil
+		return stderr.String(), nil
 	case stderr.Len() > 0:
-		return fmt.Errorf("git %s: %s", name, strings.Join(strings.Fields(stderr.String()), " "))
+		return "", fmt.Errorf("git %s: %s", name, strings.Join(strings.Fields(stderr.String()), " "))
 	default:
-		return fmt.Errorf("git %s: %w", name, err)
+		return "", fmt.Errorf("git %s: %w", name, err)
 	}
 }
 

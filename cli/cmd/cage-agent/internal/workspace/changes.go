@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -30,14 +31,26 @@ func (g git) lines(ctx context.Context, args ...string) ([]string, error) {
 	return gitrun.Tree(g.tree).Lines(ctx, g.options(args)...)
 }
 
+// unopened is all that git says of a folder that is not ignored and that it cannot read, such as one of a container's user.
+var unopened = regexp.MustCompile(`could not open directory .*`)
+
+// status leaves out a submodule's own changes, which are found in the submodule.
+func (g git) status(ctx context.Context) ([]string, error) {
+	var out strings.Builder
+	warnings, err := gitrun.Tree(g.tree).Warnings(ctx, nil, &out, g.options([]string{"status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty"})...)
+	if folder := unopened.FindString(warnings); folder != "" {
+		err = errors.New(folder)
+	}
+	return slices.Collect(strings.Lines(out.String())), err
+}
+
 // checkout looks at a working tree, and at its repository.
 func (s *survey) checkout(ctx context.Context, tree, gitDir string) {
 	if !s.first(tree) {
 		return
 	}
 	g := git{gitDir, tree}
-	// A submodule's own changes are found in the submodule.
-	changes, err := g.lines(ctx, "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty")
+	changes, err := g.status(ctx)
 	if s.add(&s.Uncommitted, "uncommitted", tree, changes, err); err == nil && s.thorough {
 		hidden, err := g.hiddenChanges(ctx)
 		s.add(&s.Uncommitted, "hidden from git status", tree, hidden, err)

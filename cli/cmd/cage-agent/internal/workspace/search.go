@@ -20,7 +20,7 @@ var toolsOwn = regexp.MustCompile(`/(node_modules|\.cache|\.npm|\.pnpm-store|\.b
 func (s *survey) search(ctx context.Context, root string) {
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // It fails only when ctx ends.
 		if err != nil || ctx.Err() != nil {
-			return ctx.Err() // A folder that cannot be read is none of the agent's.
+			return ctx.Err() // A folder that cannot be read counts only in a working tree, where git tells of it.
 		}
 		dir := filepath.Dir(path)
 		switch {

@@ -10,11 +10,13 @@ import (
 )
 
 // shorthand defines what the scripts below share. aside gives upstream a commit that no branch holds.
+// unreadable makes a path too long to open, since root can read a folder of any owner.
 const shorthand = `
 commit() { echo "$1" >>file; git add file; git commit -qm "$1"; }
 sub() { git submodule -q add ../upstream sub; git commit -qm sub; git push -q origin fix; }
 pause() { GIT_SEQUENCE_EDITOR="sed -i.old s/^pick/edit/" git rebase -qi --autostash HEAD~; }
 aside() { git -C ../upstream update-ref "$1" "$(git -C ../upstream commit-tree -p main -m aside main^{tree})"; }
+unreadable() { (mkdir data; cd data; for i in $(seq 21); do mkdir $(printf %0200d 0); cd -P 0*; done; touch new); }
 `
 
 // after runs a script in a new workspace, beside a home folder, and returns what is then unsaved, and what a glance shows.
@@ -53,6 +55,7 @@ func TestUnsavedFindsEveryKindOfWork(t *testing.T) {
 		"git clone -q . ../home/c; commit only; git remote add c ../home/c; git push -q c fix:b": "fix) only",
 		"rm -rf .git":     "in no repository: a",
 		"echo >.git/HEAD": "cannot look: git status",
+		"unreadable":      "cannot look: could not open directory 'data/",
 
 		"git worktree add -q ../second; touch ../second/new":                                                            "second: ?? new",
 		"git worktree add -q --detach ../w; (cd ../w; commit away); rm -r ../w":                                         "away",
@@ -87,6 +90,7 @@ func TestAFinishedSandboxHasNothingUnsaved(t *testing.T) {
 		"commit a; git commit -q --amend -m b; git push -q origin fix; git worktree add -q ../home/w; sub",
 		"sub; git submodule -q deinit sub",
 		"git switch -q --orphan new",
+		"echo data >.git/info/exclude; unreadable",
 		"git update-index --assume-unchanged a; ln -s a l; git add l; git commit -qm l; git push -q origin fix; git update-index --skip-worktree l",
 		"git sparse-checkout set --no-cone nothing",
 		"aside refs/tags/v0; git -C ../upstream tag -m words v2; git fetch -q --tags",
