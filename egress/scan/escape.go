@@ -129,8 +129,8 @@ func copyStride(to, from []byte) {
 	*(*[16]byte)(t[48:]) = [16]byte(f[48:])
 }
 
-// placesOf has a bit for each b in data.
-func placesOf(b byte, data *[stride]byte) (places uint64) {
+// placesByWords has a bit for each b in data.
+func placesByWords(b byte, data *[stride]byte) (places uint64) {
 	const ones, low, gather = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f, 0x0002040810204081
 	for at := 0; at < stride; at += 8 {
 		x := binary.LittleEndian.Uint64(data[at:]) ^ ones*uint64(b)

@@ -3,6 +3,7 @@ package scan
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -27,20 +28,31 @@ const (
 	inIndent
 )
 
+// asciiSet is a set as vector instructions look it up: for the lower half of a byte, a bit for each upper half. It holds that twice.
+type asciiSet [32]byte
+
+func setOf(members string) (set asciiSet) {
+	for _, b := range members {
+		set[b%16] |= 1 << (b / 16)
+	}
+	copy(set[16:], set[:16])
+	return set
+}
+
 // radix reads base64 or hex, which may be wrapped into indented lines.
 type radix struct {
 	values [256]byte
 	// Each digit holds bits bits, and unit digits make a whole number of bytes.
 	bits, unit int
-	// Two bytes can stand side by side in a run of digits if these have a bit in common for them. Otherwise apart is 1.
-	first, second [256]byte
-	apart         [1 << 16]byte
+	digits     asciiSet
+	// apart is 1 for two bytes that cannot stand side by side in a run of digits.
+	apart [1 << 16]byte
 	// order says where each decoded byte lies, once every four digits are one little-endian number.
 	order [stride]byte
 }
 
 func newRadix(bits, unit int, alphabets ...string) *radix {
-	r := &radix{bits: bits, unit: unit}
+	r := &radix{bits: bits, unit: unit, digits: setOf(strings.Join(alphabets, ""))}
 	for i := range r.values {
 		r.values[i] = foreign
 	}
@@ -49,18 +61,19 @@ func newRadix(bits, unit int, alphabets ...string) *radix {
 			r.values[alphabet[i]] = byte(i)
 		}
 	}
+	// Two bytes can stand side by side if these have a bit in common for them.
+	first := [256]byte{'\r': afterReturn, '\n': inIndent, ' ': inIndent, '\t': inIndent}
+	second := [256]byte{'\r': afterDigit, '\n': afterDigit | afterReturn, ' ': inIndent, '\t': inIndent}
 	for b, value := range r.values {
 		if value != foreign {
-			r.first[b], r.second[b] = afterDigit, afterDigit|inIndent
+			first[b], second[b] = afterDigit, afterDigit|inIndent
 		}
 	}
-	r.first['\r'], r.first['\n'], r.first[' '], r.first['\t'] = afterReturn, inIndent, inIndent, inIndent
-	r.second['\r'], r.second['\n'], r.second[' '], r.second['\t'] = afterDigit, afterDigit|afterReturn, inIndent, inIndent
 	for i, size := 0, bits/2; i < stride/4*size; i++ {
 		r.order[i] = byte(i/size*4 + size - 1 - i%size)
 	}
 	for pair := range r.apart {
-		if r.first[byte(pair)]&r.second[pair>>8] == 0 {
+		if first[byte(pair)]&second[pair>>8] == 0 {
 			r.apart[pair] = 1
 		}
 	}

@@ -2,7 +2,7 @@
 
 package scan
 
-// Without vector.go, the portable loops do all the work.
+// Without vector instructions, the portable loops do all the work.
 
 func (*escaping) decodeShort(_, _ []byte) (written, at int) { return 0, 0 }
 
@@ -11,6 +11,8 @@ func (*radix) skipShort(_ []byte, at, _ int) (start int, found bool) { return at
 func (*radix) skipDigits(_ []byte, at int) int { return at }
 
 func (*radix) decodeLong(_, _ []byte) (written, used int) { return 0, 0 }
+
+func placesOf(b byte, data *[stride]byte) uint64 { return placesByWords(b, data) }
 
 type sieve struct{}
 

@@ -13,6 +13,8 @@ const (
 	maxConversations = 4
 	// markGap is the least text between two marks.
 	markGap = 4 << 10
+	// worthACore is how much new text takes longer to read than a second core takes to wake.
+	worthACore = 64 << 10
 )
 
 // mark is all that a walker knows at the end of a message.
@@ -56,16 +58,22 @@ type Conversations struct {
 }
 
 // Read gives what the function Read does. If body is JSON, it also gives what isClean
-// says of it, and tells that how much of body is the start of a call that was clean.
+// says of it, and tells that how much of body is the start of a call that was clean. isClean may run beside the reading.
 func (all *Conversations) Read(provider policy.Provider, body []byte, isClean func(known int) bool) (_ Request, clean bool, _ error) {
 	c := all.take(provider, body)
 	w := newWalker(provider, nil)
 	w.ahead, w.call, w.marks = body, body, c.marks
+	var other sync.WaitGroup
+	if judge := func() { clean = isClean(c.clean) }; len(body)-c.clean > worthACore {
+		other.Go(judge)
+	} else {
+		judge()
+	}
 	request, err := w.document()
-	if err != nil {
+	if other.Wait(); err != nil {
 		return request, false, err
 	}
-	if clean = isClean(c.clean); clean {
+	if clean {
 		c.clean = w.marked()
 	}
 	if request.size = int64(len(body)); len(w.marks) > 0 {

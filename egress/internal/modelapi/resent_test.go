@@ -64,3 +64,15 @@ func TestANumberMayGrowWhereACallWasMarked(t *testing.T) {
 		}
 	}
 }
+
+func TestALongCallIsCleanOnlyIfItIsJSONAndWasJudgedSo(t *testing.T) {
+	long := `{"input":["` + strings.Repeat("a", worthACore) + `"]`
+	for _, tt := range []struct {
+		end          string
+		judged, want bool
+	}{{"}", true, true}, {"}", false, false}, {"", true, false}} {
+		if _, clean, err := new(Conversations).Read(policy.OpenAI, []byte(long+tt.end), func(int) bool { return tt.judged }); clean != tt.want {
+			t.Errorf("%+v gave %t, %v", tt, clean, err)
+		}
+	}
+}

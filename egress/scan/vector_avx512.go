@@ -10,10 +10,10 @@ import (
 	"slices"
 )
 
-// These functions do the bulk of five loops, 64 bytes at a time, on a processor with AVX-512. Each says how far it has come,
+// These functions do the bulk of three loops, 64 bytes at a time, on a processor with AVX-512. Each says how far it has come,
 // and the portable loop goes on from there. Package archsimd may change with any release of Go, so this file is for one.
 
-var hasVectors = archsimd.X86.AVX512VBMI() && archsimd.X86.AVX512VBMI2()
+var hasAVX512 = archsimd.X86.AVX512VBMI() && archsimd.X86.AVX512VBMI2()
 
 type vector = archsimd.Uint8x64
 
@@ -28,7 +28,7 @@ func notZero(v vector) uint64 { return v.NotEqual(vector{}).ToBits() }
 
 // decodeShort decodes src into out, up to the first stride with a mark that starts no short escape.
 func (e *escaping) decodeShort(out, src []byte) (written, at int) {
-	if !hasVectors || len(e.marks) > 1 {
+	if !hasAVX512 || len(e.marks) > 1 {
 		return 0, 0
 	}
 	defer archsimd.ClearAVXUpperBits()
@@ -47,40 +47,9 @@ func (e *escaping) decodeShort(out, src []byte) (written, at int) {
 	return written, at
 }
 
-// skipShort passes over the part of data[at:] in which no run of need digits can start, and reports whether one may start there.
-func (r *radix) skipShort(data []byte, at, need int) (start int, found bool) {
-	const sure = 24 // So many pairs in a row are joined in any such run.
-	if !hasVectors || need <= sure {
-		return at, false
-	}
-	defer archsimd.ClearAVXUpperBits()
-	for ; at+stride < len(data); at += stride - sure + 1 {
-		joined := notZero(lookUp(&r.first, load(data[at:])).And(lookUp(&r.second, load(data[at+1:]))))
-		joined &= joined >> 1
-		joined &= joined >> 2
-		joined &= joined >> 4
-		if joined &= joined >> 8 & (joined >> 16); joined != 0 {
-			return at + bits.TrailingZeros64(joined), true
-		}
-	}
-	return at, false
-}
-
-// skipDigits passes over those at data[at].
-func (r *radix) skipDigits(data []byte, at int) int {
-	if !hasVectors {
-		return at
-	}
-	defer archsimd.ClearAVXUpperBits()
-	for count := stride; count == stride && at+stride <= len(data); at += count {
-		count = bits.TrailingZeros64(^lookUp(&r.first, load(data[at:])).Equal(archsimd.BroadcastUint8x64(afterDigit)).ToBits())
-	}
-	return at
-}
-
 // decodeLong decodes a stride of digits at a time, for as long as there are that many in a row and out has room.
 func (r *radix) decodeLong(out, src []byte) (written, used int) {
-	if !hasVectors || len(src) < stride {
+	if !hasAVX512 || len(src) < stride {
 		return 0, 0
 	}
 	defer archsimd.ClearAVXUpperBits()
@@ -126,7 +95,7 @@ func (b bucket) chance() int {
 }
 
 func newSieve(anchors []anchor) *sieve {
-	if !hasVectors {
+	if !hasAVX512 {
 		return nil
 	}
 	s := new(sieve)
@@ -165,7 +134,7 @@ func newSieve(anchors []anchor) *sieve {
 
 // sift fills fits with the offsets from data[at] on at which an anchor may start.
 func (s *sieve) sift(data []byte, at int, fits *[batch]int) (end, count int) {
-	if !hasVectors {
+	if !hasAVX512 {
 		return at, 0
 	}
 	defer archsimd.ClearAVXUpperBits()
