@@ -13,7 +13,7 @@ import (
 	"cage.dev/cage/e2e/world/forge"
 )
 
-// stack is a project's file. PostgreSQL starts late, and the setup script needs it at once.
+// stack is a project's file. PostgreSQL starts late, at first as a standby that listens and serves nobody. The setup script needs it at once.
 const stack = `agent: {name: none, image: %[1]s}
 env: {PGHOST: db, PGUSER: app, PGDATABASE: postgres}
 setup: psql -v ON_ERROR_STOP=1 -f schema.sql
@@ -29,8 +29,8 @@ services:
       - -ec
       - |
         PATH=$(echo /usr/lib/postgresql/*/bin):$PATH
-        [ -s $PGDATA/PG_VERSION ] || { sleep 3; initdb --no-sync --auth=trust --username=app; }
-        exec postgres -k /tmp
+        [ -s $PGDATA/PG_VERSION ] || { sleep 3; initdb --no-sync --auth=trust --username=app; touch $PGDATA/standby.signal; (sleep 8; pg_ctl promote) & }
+        exec postgres -k /tmp -c hot_standby=off
   - name: cache
     image: %[1]s
     user: %[2]d
