@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 func must(t *testing.T, err error) {
@@ -73,6 +75,18 @@ func TestOnlyTheRecordedProcessCountsAndIsSignalled(t *testing.T) {
 	if err := cmd.Wait(); err == nil || cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGTERM {
 		t.Errorf("the process ended with %v, want SIGTERM", err)
 	}
+}
+
+func TestAKilledProcessIsDyingBeforeItIsGone(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), "sleep", "60")
+	must(t, cmd.Start())
+	p := process{PID: cmd.Process.Pid}
+	before := p.dying()
+	must(t, errors.Join(cmd.Process.Kill(), unix.Waitid(unix.P_PID, p.PID, nil, unix.WEXITED|unix.WNOWAIT, nil)))
+	if before || !p.dying() {
+		t.Errorf("dying is %t before the kill, and %t after it", before, p.dying())
+	}
+	_ = cmd.Wait() // It says "killed".
 }
 
 func TestStateOfAnotherVersionIsRefused(t *testing.T) {

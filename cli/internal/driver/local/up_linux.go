@@ -56,7 +56,7 @@ func (n Node) up(ctx context.Context, s state, o Options, netns *os.File, want u
 	if err != nil {
 		return err
 	}
-	if !s.Supervisor.alive() || s.Uplink != want || authority.Renewed {
+	if !s.Supervisor.alive() || s.Supervisor.dying() || s.Uplink != want || authority.Renewed {
 		o.Step("Starting Kubernetes")
 		if err := n.stop(ctx, s); err != nil {
 			return err

@@ -68,3 +68,9 @@ func (n Node) supervisorLog() string {
 func (p process) inside(path string) string {
 	return fmt.Sprintf("/proc/%d/root%s", p.PID, path)
 }
+
+// dying reports whether the process has let go of its files. A supervisor that was killed lives on so until its volumes are written out.
+func (p process) dying() bool {
+	_, err := os.Stat(p.inside("/"))
+	return errors.Is(err, os.ErrNotExist)
+}
