@@ -235,7 +235,9 @@ func TestFaultOfASidecarAgainAndAgain(t *testing.T) {
 		v.signal(syscall.SIGSTOP, first) // So the gap lasts.
 		defer v.signal(syscall.SIGCONT, first)
 		v.kill(v.running("cage-egress", false))
-		v.same("the ports that the agent could take", v.do("%s; %s", "M="+v.leak+"; "+v.leakOnce(), takePorts()), controlPort)
+		// "cage exec" would wait for the egress.
+		taken := v.kubectl("exec", v.name(), "-c", layout.AgentContainer, "--", "bash", "-c", "M="+v.leak+"; "+v.leakOnce()+"; "+takePorts())
+		v.same("the ports that the agent could take", v.ok(taken), controlPort)
 	})
 	v.step("the push scanner is killed while idle", func(v *victim) {
 		v.kill(v.running("cage-gate", false))
