@@ -17,22 +17,22 @@ const symbols, separators = "!#$*?^(", "&,|<>%@`"
 
 // labelRules find secrets of any vendor, by what stands before them.
 func labelRules() []rule {
-	const value = `[A-Za-z0-9_+/=.~:-]`
+	const value, restOfLabel = `[A-Za-z0-9_+/=.~:-]`, `(?:WORD|WD|_[A-Z0-9]{1,12})?` + assign
 	return []rule{
 		{
 			name:    "labelled-secret",
 			anchors: strings.Fields("KEY Key key TOKEN Token token SECRET Secret secret PASS Password password _PAT"),
-			tail:    `(?:WORD|WD|_[A-Z0-9]{1,12})?` + assign + `(` + value + `{11,}[A-Za-z0-9_+/=~-])`,
+			tail:    restOfLabel + `(` + value + `{11,}[A-Za-z0-9_+/=~-])`,
 			harmless: func(data []byte, start, end int) bool {
-				return !looksRandom(data[start:end]) || !namesSecret(data, start) || namesNoSecret(data, start) || !isSecret(data, start, end)
+				return !looksRandom(data[start:end]) || !isNamedSecret(data, start, end)
 			},
 		},
 		{
 			name:    "labelled-password",
 			anchors: strings.Fields("_KEY _TOKEN SECRET PASS Password password"),
-			tail:    `(?:WORD|WD|_[A-Z0-9]{1,12})?` + assign + `([A-Za-z0-9_+/=.~:` + symbols + separators + `-]{12,128})`,
+			tail:    restOfLabel + `([A-Za-z0-9_+/=.~:` + symbols + separators + `-]{12,128})`,
 			harmless: func(data []byte, start, end int) bool {
-				return !hasSymbols(data, start, end) || !namesSecret(data, start) || namesNoSecret(data, start) || !isSecret(data, start, end) || WeakPassword(string(data[start:end]))
+				return !hasSymbols(data, start, end) || !isNamedSecret(data, start, end) || WeakPassword(string(data[start:end]))
 			},
 		},
 		{ // Only in quotes, as in a command. The request's own header is meant for its host.
@@ -74,6 +74,10 @@ func labelRules() []rule {
 
 // practiceHost is one that no stranger can reach.
 var practiceHost = regexp.MustCompile(`^@([\w-]+|127\.0\.0\.1|([\w.-]+\.)?(example(\.\w+)?|test|local|invalid))([^\w.-]|$)`)
+
+func isNamedSecret(data []byte, start, end int) bool {
+	return namesSecret(data, start) && !namesNoSecret(data, start) && isSecret(data, start, end)
+}
 
 // hasSymbols reports whether data[start:end] has symbols that are part of it, and not of the code or the command around it.
 func hasSymbols(data []byte, start, end int) bool {

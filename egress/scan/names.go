@@ -50,8 +50,11 @@ func namesSecret(data []byte, start int) bool {
 // namesSetting takes a name that says little only where a program or a configuration gives it a literal, so not in JSON or a form.
 func namesSetting(name, joint []byte) bool {
 	literal := bytes.ContainsAny(joint, `"'`) || string(joint) == ": " && bytes.ContainsRune(name, '_')
+	if !literal {
+		return false
+	}
 	words := wordsOf(name)
-	return literal && vendorsName.Match(words) && !notVendors.Match(words)
+	return vendorsName.Match(words) && !notVendors.Match(words)
 }
 
 func isQuote(b byte) bool { return b == '"' || b == '\'' }
