@@ -44,7 +44,11 @@ func TestARegistrysTokenForACredentialStaysOutside(t *testing.T) {
 		}
 		w.refused(w.do(client, w.post("https://registry.test/other", "data", bearer...)), rules.CredentialScope, issued)
 		w.handle(func(rw http.ResponseWriter, r *http.Request) {
-			http.ServeContent(rw, r, "", w.now(), strings.NewReader(`{"token":"`+issued+`"}`))
+			vendors := `,"tenant":"a"` // With a field of its own, only the request shows it to be a token.
+			if r.URL.RequestURI() == "/login" {
+				vendors = ""
+			}
+			http.ServeContent(rw, r, "", w.now(), strings.NewReader(`{"token":"`+issued+`"`+vendors+`}`))
 		})
 		if got := w.do(client, w.get("https://registry.test/token", "Authorization", placeholder, "Range", "bytes=1-")); strings.Contains(got.body, issued) {
 			w.Error("a part of the reply brought the token in")
